@@ -1,0 +1,1 @@
+"""The service and its command line. Start reading at `node.py`."""

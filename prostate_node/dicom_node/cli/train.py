@@ -1,0 +1,40 @@
+"""`prostate-node train`."""
+
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from statistics import fmean
+from time import monotonic
+from typing import Annotated
+
+import typer
+
+app = typer.Typer(help="Train a stage of a model bundle.", no_args_is_help=True)
+
+Out = Annotated[Path, typer.Option(help="The bundle to create or add to.", file_okay=False)]
+Steps = Annotated[int, typer.Option(help="Batches to train on.", min=1)]
+Seed = Annotated[int, typer.Option(help="Seeds the first weights and the examples.", min=0)]
+
+
+@app.command()
+def anatomy(
+    dataset: Annotated[
+        Path, typer.Argument(help="T2 volumes and zones, in nnU-Net's layout.", exists=True)
+    ],
+    out: Out,
+    steps: Steps = 12000,
+    seed: Seed = 0,
+) -> None:
+    """Train the network that finds the gland and its zones."""
+    from prostate_node.training.stages import train_anatomy
+
+    _show_progress(train_anatomy(dataset, out, steps=steps, seed=seed), steps, out)
+
+
+def _show_progress(losses: Iterator[float], steps: int, bundle: Path) -> None:
+    started, done = monotonic(), 0
+    while recent := list(islice(losses, min(100, max(1, steps // 10)))):
+        done += len(recent)
+        minutes_left = (monotonic() - started) / done * (steps - done) / 60
+        typer.echo(f"step {done}/{steps}  loss {fmean(recent):.3f}  {minutes_left:.0f} min left")
+    typer.echo(f"Saved in {bundle}")

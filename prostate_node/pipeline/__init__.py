@@ -1,0 +1,1 @@
+"""Files in, a frozen `Findings` out. Start reading at `analysis.py`."""

@@ -1,0 +1,12 @@
+"""Errors, split by what the caller does about them."""
+
+
+class Declined(Exception):
+    """This study cannot be analysed: report the reason and go on to the next.
+
+    The message is shown and logged, so it never holds patient identity.
+    """
+
+
+class UsageError(Exception):
+    """A setting, path, data set or bundle is wrong: a person must fix it and start again."""

@@ -1,0 +1,100 @@
+"""Voxel grids in patient space. Nothing else converts between indices and coordinates.
+
+Arrays are indexed (z, y, x): slice, row, column. Patient space is DICOM's LPS in millimetres:
+x grows to the patient's left, y to the back, z to the head.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Array = NDArray[Any]
+Box = tuple[slice, ...]
+
+LEFT, POSTERIOR, SUPERIOR = np.eye(3)
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    shape_zyx: tuple[int, ...]
+    spacing_zyx_mm: Array
+    axes_zyx: Array
+    """Row i is the unit vector, in LPS, along which array axis i grows."""
+    origin_lps_mm: Array
+    """The centre of voxel (0, 0, 0)."""
+
+    @classmethod
+    def centred(
+        cls,
+        centre_lps_mm: ArrayLike,
+        *,
+        shape_zyx: ArrayLike,
+        spacing_zyx_mm: ArrayLike,
+        axes_zyx: ArrayLike,
+    ) -> Self:
+        shape = tuple(int(n) for n in np.asarray(shape_zyx))
+        grid = cls(shape, np.array(spacing_zyx_mm, float), np.array(axes_zyx, float), np.zeros(3))
+        return replace(grid, origin_lps_mm=np.asarray(centre_lps_mm) - grid.centre_lps_mm)
+
+    @property
+    def voxel_ml(self) -> float:
+        return float(self.spacing_zyx_mm.prod()) / 1000
+
+    @property
+    def extent_zyx_mm(self) -> Array:
+        return np.asarray(self.spacing_zyx_mm * self.shape_zyx)
+
+    @property
+    def centre_lps_mm(self) -> Array:
+        return self.to_lps((np.array(self.shape_zyx) - 1) / 2)
+
+    @property
+    def upright_axes_zyx(self) -> Array:
+        """Superior, posterior and left, tilted just enough to follow these axial slices.
+
+        They are the same however the pixels were flipped, turned or ordered.
+        """
+        up = self.axes_zyx[0] * np.sign(self.axes_zyx[0] @ SUPERIOR)
+        left = LEFT - (LEFT @ up) * up
+        left /= np.linalg.norm(left)
+        return np.array([up, np.cross(up, left), left])
+
+    def to_lps(self, index_zyx: ArrayLike) -> Array:
+        steps_mm = np.asarray(index_zyx) * self.spacing_zyx_mm
+        return np.asarray(self.origin_lps_mm + steps_mm @ self.axes_zyx)
+
+    def to_index(self, lps_mm: ArrayLike) -> Array:
+        steps_mm = (np.asarray(lps_mm) - self.origin_lps_mm) @ np.linalg.inv(self.axes_zyx)
+        return np.asarray(steps_mm / self.spacing_zyx_mm)
+
+    def contains(self, lps_mm: ArrayLike) -> Array:
+        index = self.to_index(lps_mm)
+        return np.asarray(((index >= -0.5) & (index <= np.array(self.shape_zyx) - 0.5)).all(-1))
+
+    def crop(self, box: Box) -> Self:
+        return replace(
+            self,
+            shape_zyx=tuple(side.stop - side.start for side in box),
+            origin_lps_mm=self.to_lps([side.start for side in box]),
+        )
+
+    def box_under(self, other: "Grid") -> Box:
+        """The part of this grid that `other` covers."""
+        corners = np.array(list(np.ndindex(2, 2, 2))) * other.shape_zyx - 0.5
+        index = self.to_index(other.to_lps(corners))
+        starts = np.clip(np.ceil(index.min(0)), 0, self.shape_zyx).astype(int)
+        stops = np.clip(np.floor(index.max(0)) + 1, 0, self.shape_zyx).astype(int)
+        return tuple(map(slice, starts.tolist(), stops.tolist()))
+
+
+@dataclass(frozen=True, eq=False)
+class Volume:
+    voxels: Array
+    grid: Grid
+
+    def points_lps_mm(self) -> Array:
+        """The centres of the voxels that are not zero."""
+        flat = np.flatnonzero(self.voxels)
+        return self.grid.to_lps(np.column_stack(np.unravel_index(flat, self.voxels.shape)))

@@ -1,0 +1,1 @@
+"""Data sets in, a model bundle out. Start reading at `stages.py`."""
