@@ -8,5 +8,9 @@ class Declined(Exception):
     """
 
 
+class UnusableDiffusion(Exception):
+    """These diffusion images cannot show lesions: try others, or report the anatomy alone."""
+
+
 class UsageError(Exception):
     """A setting, path, data set or bundle is wrong: a person must fix it and start again."""

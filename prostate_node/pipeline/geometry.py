@@ -5,7 +5,7 @@ x grows to the patient's left, y to the back, z to the head.
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -14,6 +14,13 @@ Array = NDArray[Any]
 Box = tuple[slice, ...]
 
 LEFT, POSTERIOR, SUPERIOR = np.eye(3)
+
+
+def slice_axes(orientation: ArrayLike) -> Array:
+    """The z, y and x axes of slices with this ImageOrientationPatient."""
+    along_row, down_column = np.reshape(orientation, (2, 3))
+    axes = np.array([np.cross(along_row, down_column), down_column, along_row])
+    return np.asarray(axes / np.linalg.norm(axes, axis=1, keepdims=True))
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +45,32 @@ class Grid:
         grid = cls(shape, np.array(spacing_zyx_mm, float), np.array(axes_zyx, float), np.zeros(3))
         return replace(grid, origin_lps_mm=np.asarray(centre_lps_mm) - grid.centre_lps_mm)
 
+    @classmethod
+    def of_slices(
+        cls,
+        *,
+        positions_lps_mm: ArrayLike,
+        orientation: ArrayLike,
+        matrix: tuple[int, int],
+        pixel_yx_mm: tuple[float, ...],
+    ) -> Self:
+        """The even grid from the first of these DICOM slices to the last."""
+        positions, axes = np.asarray(positions_lps_mm, float), slice_axes(orientation)
+        steps = len(positions) - 1
+        slice_mm = (positions[-1] - positions[0]) @ axes[0] / steps if steps else 1.0
+        return cls(
+            (len(positions), *matrix), np.array([slice_mm, *pixel_yx_mm]), axes, positions[0]
+        )
+
+    @property
+    def plane(self) -> Literal["sagittal", "coronal", "axial"]:
+        return ("sagittal", "coronal", "axial")[np.argmax(np.abs(self.axes_zyx[0]))]
+
+    @property
+    def orientation(self) -> list[float]:
+        """As ImageOrientationPatient."""
+        return [*self.axes_zyx[2].tolist(), *self.axes_zyx[1].tolist()]
+
     @property
     def voxel_ml(self) -> float:
         return float(self.spacing_zyx_mm.prod()) / 1000
@@ -61,6 +94,18 @@ class Grid:
         left /= np.linalg.norm(left)
         return np.array([up, np.cross(up, left), left])
 
+    @property
+    def upright_extent_zyx_mm(self) -> Array:
+        return np.asarray(np.ptp(self._corners_lps_mm() @ self.upright_axes_zyx.T, axis=0))
+
+    def upright_bounds(self, voxels_lps_mm: Array) -> tuple[Array, Array]:
+        """The centre (LPS) and size (z, y, x) of the upright box around these of its voxels."""
+        axes = self.upright_axes_zyx
+        along = axes @ voxels_lps_mm.T
+        low, high = along.min(1), along.max(1)
+        voxel_mm = np.abs(axes @ self.axes_zyx.T) @ self.spacing_zyx_mm
+        return (low + high) / 2 @ axes, high - low + voxel_mm
+
     def to_lps(self, index_zyx: ArrayLike) -> Array:
         steps_mm = np.asarray(index_zyx) * self.spacing_zyx_mm
         return np.asarray(self.origin_lps_mm + steps_mm @ self.axes_zyx)
@@ -73,6 +118,23 @@ class Grid:
         index = self.to_index(lps_mm)
         return np.asarray(((index >= -0.5) & (index <= np.array(self.shape_zyx) - 0.5)).all(-1))
 
+    def matches(self, other: "Grid") -> bool:
+        """Whether the voxels of the two coincide."""
+        return self.shape_zyx == other.shape_zyx and np.allclose(
+            self._corners_lps_mm(), other._corners_lps_mm(), atol=0.2
+        )
+
+    def _corners_lps_mm(self) -> Array:
+        return self.to_lps(np.array(list(np.ndindex(2, 2, 2))) * self.shape_zyx - 0.5)
+
+    def moved(self, rotation: Array, shift_lps_mm: Array) -> Self:
+        """This grid with each point p at `rotation @ p + shift`."""
+        return replace(
+            self,
+            axes_zyx=self.axes_zyx @ rotation.T,
+            origin_lps_mm=rotation @ self.origin_lps_mm + shift_lps_mm,
+        )
+
     def crop(self, box: Box) -> Self:
         return replace(
             self,
@@ -80,10 +142,14 @@ class Grid:
             origin_lps_mm=self.to_lps([side.start for side in box]),
         )
 
+    def slice_at(self, z: int) -> Self:
+        return replace(
+            self, shape_zyx=(1, *self.shape_zyx[1:]), origin_lps_mm=self.to_lps([z, 0, 0])
+        )
+
     def box_under(self, other: "Grid") -> Box:
         """The part of this grid that `other` covers."""
-        corners = np.array(list(np.ndindex(2, 2, 2))) * other.shape_zyx - 0.5
-        index = self.to_index(other.to_lps(corners))
+        index = self.to_index(other._corners_lps_mm())
         starts = np.clip(np.ceil(index.min(0)), 0, self.shape_zyx).astype(int)
         stops = np.clip(np.floor(index.max(0)) + 1, 0, self.shape_zyx).astype(int)
         return tuple(map(slice, starts.tolist(), stops.tolist()))
@@ -93,6 +159,10 @@ class Grid:
 class Volume:
     voxels: Array
     grid: Grid
+
+    def cropped_to(self, other: Grid) -> "Volume":
+        box = self.grid.box_under(other)
+        return Volume(self.voxels[box], self.grid.crop(box))
 
     def points_lps_mm(self) -> Array:
         """The centres of the voxels that are not zero."""

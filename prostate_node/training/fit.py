@@ -24,7 +24,7 @@ def fit(
 ) -> Iterator[float]:
     """Train `network` in place on freshly drawn examples, yielding each step's loss."""
     device = best_device()
-    network.to(device, memory_format=torch.channels_last_3d).train()  # type: ignore[call-overload]
+    network.on(device).train()
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
     rng = np.random.default_rng(seed)
     for step in range(steps):

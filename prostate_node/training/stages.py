@@ -1,6 +1,7 @@
-"""Train one stage: prepare a cache, fit a network to examples drawn from it, save it."""
+"""Train one network: prepare a cache, fit it to examples drawn from there, and save it."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -8,14 +9,23 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import torch
 
+from prostate_node.pipeline.anatomy import segment_anatomy
+from prostate_node.pipeline.choice import AUTOMATIC
+from prostate_node.pipeline.dicom.selection import select_exam
+from prostate_node.pipeline.dicom.studies import each_study
+from prostate_node.pipeline.errors import Declined, UnusableDiffusion, UsageError
 from prostate_node.pipeline.geometry import Array, Volume
 from prostate_node.pipeline.itk import resample
-from prostate_node.pipeline.models.bundle import Plan, Stage, StageName, save_stage
-from prostate_node.pipeline.models.preprocessing import Sampling, Zone
-from prostate_node.pipeline.models.unet import Architecture, UNet
+from prostate_node.pipeline.models.bundle import Stage, load_stage, save_stage
+from prostate_node.pipeline.models.manifest import StageName, load_series_model
+from prostate_node.pipeline.models.plan import Architecture, Plan, Sampling
+from prostate_node.pipeline.models.preprocessing import Zone
+from prostate_node.pipeline.models.unet import UNet
+from prostate_node.pipeline.region import crop_to_gland
 from prostate_node.training.anatomy_examples import draw_anatomy_example
-from prostate_node.training.datasets import ZoneCase, find_zone_cases
+from prostate_node.training.datasets import find_zone_cases
 from prostate_node.training.fit import Example, fit
+from prostate_node.training.lesion_examples import draw_lesion_example
 
 CHECKPOINT_STEPS = 500
 
@@ -25,24 +35,52 @@ PLANS: dict[StageName, Plan] = {
         Sampling(pixel_mm=0.8, slice_mm=3.0),
         threshold=0.5,
     ),
+    "lesions": Plan(
+        Architecture(channels=4, classes=2, widths=(32, 48, 64)),
+        Sampling(pixel_mm=1.0, slice_mm=3.0),
+        threshold=0.5,
+    ),
 }
 
 
 def train_anatomy(dataset: Path, bundle: Path, *, steps: int, seed: int) -> Iterator[float]:
     """Train on a folder in nnU-Net's layout, yielding each step's loss."""
-    cases = find_zone_cases(dataset)
-    prepared = map(_prepare_anatomy, cases)
-    source = f"{len(cases)} labelled T2 volumes"
-    return _train("anatomy", prepared, draw_anatomy_example, bundle, source, steps, seed)
+    cases = _zone_volumes(dataset)
+    source = "labelled T2 volumes"
+    return _train("anatomy", cases, draw_anatomy_example, bundle, source, steps, seed)
 
 
-def _prepare_anatomy(case: ZoneCase) -> Array:
-    t2, zones = case.read()
-    grid = PLANS["anatomy"].sampling.grid_around(
-        t2.grid, t2.grid.centre_lps_mm, t2.grid.extent_zyx_mm
-    )
-    shares = [resample(Volume(zones.voxels == zone, zones.grid), grid) for zone in Zone]
-    return np.stack([resample(t2, grid), *shares])
+def train_lesions(
+    studies: Sequence[Path], bundle: Path, *, steps: int, seed: int
+) -> Iterator[float]:
+    """Train on lesions simulated in cancer-free DICOM studies, yielding each step's loss."""
+    cases = _backgrounds(studies, bundle)
+    source = "ADC and high-b pairs of cancer-free studies, with simulated lesions"
+    return _train("lesions", cases, draw_lesion_example, bundle, source, steps, seed)
+
+
+def _zone_volumes(dataset: Path) -> Iterator[Array]:
+    for case in find_zone_cases(dataset):
+        t2, zones = case.read()
+        grid = PLANS["anatomy"].sampling.grid_around(
+            t2.grid, t2.grid.centre_lps_mm, t2.grid.upright_extent_zyx_mm
+        )
+        shares = [resample(Volume(zones.voxels == zone, zones.grid), grid) for zone in Zone]
+        yield np.stack([resample(t2, grid), *shares])
+
+
+def _backgrounds(studies: Sequence[Path], bundle: Path) -> Iterator[Array]:
+    """Every way that the pipeline could read each study, scanner's maps and computed alike."""
+    series_model, anatomy_stage = load_series_model(bundle), load_stage(bundle, "anatomy")
+    for study in each_study(studies):
+        try:
+            exam = select_exam(study, series_model, AUTOMATIC)
+            anatomy = segment_anatomy(exam.t2.load(), anatomy_stage)
+            for alone in [replace(exam, diffusion=(pair,)) for pair in exam.diffusion] or [exam]:
+                region = crop_to_gland(alone, anatomy, PLANS["lesions"].sampling)
+                yield np.stack([region.adc_um2_s.voxels, region.high_b.voxels, *region.zone_shares])
+        except (Declined, UnusableDiffusion) as why:
+            raise UsageError(f"Study {study.uid} cannot be a background. {why}") from why
 
 
 def _train(
@@ -54,16 +92,16 @@ def _train(
     steps: int,
     seed: int,
 ) -> Iterator[float]:
-    torch.manual_seed(seed)
-    stage = Stage(PLANS[name], UNet(PLANS[name].architecture))
     with TemporaryDirectory(prefix="prostate-node-") as cache:
         cases = []
         for number, case in enumerate(prepared):
             cases.append(Path(cache, f"{number}.npy"))
             np.save(cases[-1], case)
+        torch.manual_seed(seed)
+        stage = Stage(PLANS[name], UNet(PLANS[name].architecture))
         losses = fit(stage.network, partial(draw, cases), steps=steps, seed=seed)
         for step, loss in enumerate(losses, 1):
             if step % CHECKPOINT_STEPS == 0 or step == steps:
-                trained_on = f"{source}; {step} of {steps} steps, seed {seed}"
+                trained_on = f"{len(cases)} {source}; {step} of {steps} steps, seed {seed}"
                 save_stage(bundle, name, stage, trained_on=trained_on)
             yield loss

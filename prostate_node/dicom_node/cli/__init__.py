@@ -1,6 +1,41 @@
+"""The `prostate-node` command.
+
+Each command imports what it needs when it runs, so that `--help` does not wait for torch.
+"""
+
+import sys
+
 import typer
 
-from prostate_node.dicom_node.cli import train
+from prostate_node import __version__
+from prostate_node.dicom_node.cli import analyze, demo, inspect, serve, train
+from prostate_node.dicom_node.logs import silence_header_warnings
+from prostate_node.pipeline.errors import UsageError
 
-app = typer.Typer()
+app = typer.Typer(
+    help=f"Segments the prostate, its zones and lesions in MR studies. Version {__version__}. "
+    "For research use only.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # They can print local variables, and so patient names.
+    rich_markup_mode=None,
+)
+for command in (
+    demo.demo,
+    analyze.analyze,
+    inspect.inspect,
+    serve.serve,
+    serve.studies,
+    serve.retry,
+):
+    app.command()(command)
 app.add_typer(train.app, name="train")
+
+
+def main() -> None:
+    silence_header_warnings()
+    try:
+        app(prog_name="prostate-node")
+    except (UsageError, PermissionError) as error:
+        typer.echo(f"Error: {error}", err=True)
+        sys.exit(2)

@@ -11,6 +11,7 @@ import typer
 
 app = typer.Typer(help="Train a stage of a model bundle.", no_args_is_help=True)
 
+Studies = Annotated[list[Path], typer.Argument(help="DICOM folders or zips.", exists=True)]
 Out = Annotated[Path, typer.Option(help="The bundle to create or add to.", file_okay=False)]
 Steps = Annotated[int, typer.Option(help="Batches to train on.", min=1)]
 Seed = Annotated[int, typer.Option(help="Seeds the first weights and the examples.", min=0)]
@@ -29,6 +30,33 @@ def anatomy(
     from prostate_node.training.stages import train_anatomy
 
     _show_progress(train_anatomy(dataset, out, steps=steps, seed=seed), steps, out)
+
+
+@app.command()
+def lesions(studies: Studies, out: Out, steps: Steps = 6000, seed: Seed = 0) -> None:
+    """Train the lesion network on lesions simulated in cancer-free studies.
+
+    The bundle must already have its series and anatomy models.
+    """
+    from prostate_node.training.stages import train_lesions
+
+    _show_progress(train_lesions(studies, out, steps=steps, seed=seed), steps, out)
+
+
+@app.command()
+def series(
+    studies: Studies,
+    out: Out,
+    variants: Annotated[int, typer.Option(help="Simulated variants of each series.", min=1)] = 60,
+    seed: Seed = 0,
+) -> None:
+    """Fit the model that recognises a series by its pixels, from studies with intact tags."""
+    from prostate_node.training.series import train_series
+
+    scores = train_series(studies, out, variants=variants, seed=seed)
+    for number, (right, stacks) in enumerate(scores, 1):
+        typer.echo(f"patient {number}, left out of the fit: {right} of {stacks} stacks right")
+    typer.echo(f"Saved in {out}")
 
 
 def _show_progress(losses: Iterator[float], steps: int, bundle: Path) -> None:

@@ -1,46 +1,21 @@
 """What the networks see. Training and inference both come through here."""
 
-from dataclasses import dataclass
 from enum import IntEnum
 
 import numpy as np
 
-from prostate_node.pipeline.geometry import Array, Grid
+from prostate_node.pipeline.geometry import Array
 
-# Slices this far apart are used as acquired: interpolating between thick slices blurs the
-# capsule, and the networks train across the whole range.
-NATIVE_SLICE_SPACING_MM = (2.4, 4.6)
 # T2 is standardised by a central square this many pixels wide, so that the air and fat of a
 # large field of view do not shift it.
 T2_WINDOW = 128
+STANDARD_B_VALUE = 1400
+MIN_HIGH_B_VALUE = 500
 
 
 class Zone(IntEnum):
     PERIPHERAL = 1
     TRANSITION = 2
-
-
-@dataclass(frozen=True)
-class Sampling:
-    pixel_mm: float
-    slice_mm: float
-
-    def grid_around(self, t2: Grid, centre_lps_mm: Array, size_zyx_mm: Array) -> Grid:
-        """An upright grid of about that size, whose slices lie within the T2's."""
-        thinnest, thickest = NATIVE_SLICE_SPACING_MM
-        native_mm = t2.spacing_zyx_mm[0]
-        slice_mm = native_mm if thinnest <= native_mm <= thickest else self.slice_mm
-        axes = t2.upright_axes_zyx
-        count = max(1, round(t2.extent_zyx_mm[0] / slice_mm))
-        height_mm = (centre_lps_mm - t2.centre_lps_mm) @ axes[0]
-        above_mm = (np.arange(count) - (count - 1) / 2) * slice_mm - height_mm
-        above_mm = above_mm[np.abs(above_mm) <= max(size_zyx_mm[0], slice_mm) / 2]
-        return Grid.centred(
-            centre_lps_mm + above_mm.mean() * axes[0],
-            shape_zyx=[len(above_mm), *np.round(size_zyx_mm[1:] / self.pixel_mm)],
-            spacing_zyx_mm=[slice_mm, self.pixel_mm, self.pixel_mm],
-            axes_zyx=axes,
-        )
 
 
 def anatomy_channels(t2: Array) -> Array:
@@ -52,3 +27,23 @@ def anatomy_channels(t2: Array) -> Array:
         return np.zeros((1, *t2.shape), np.float32)
     standard = np.clip((t2 - sample.mean()) / sample.std(), -4, 5)
     return np.nan_to_num(standard, copy=False).astype(np.float32, copy=False)[None]
+
+
+def at_standard_b(high_b: Array, b_value: float, adc_um2_s: Array) -> Array:
+    """S(b') = S(b) exp(-(b' - b) ADC), so that the network meets one contrast."""
+    decay = (b_value - STANDARD_B_VALUE) * 1e-6 * np.clip(adc_um2_s, 0, 3000)
+    return np.asarray(high_b * np.exp(decay), np.float32)
+
+
+def lesion_channels(adc_um2_s: Array, high_b: Array, zone_shares: Array) -> Array:
+    """ADC on its true scale, high-b against the gland's median, and the two zones."""
+    gland = zone_shares.sum(0) > 0.5
+    typical = np.median(high_b[gland]) if gland.any() else high_b.mean()
+    return np.stack(
+        [
+            (np.clip(adc_um2_s, 0, 3000) - 1200) / 400,
+            2 * (np.clip(high_b / max(typical, 1e-12), 0, 4) - 1),
+            *zone_shares,
+        ],
+        dtype=np.float32,
+    )

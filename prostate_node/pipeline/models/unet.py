@@ -1,7 +1,7 @@
 """The 3D U-Net that both segmentation stages use."""
 
-from dataclasses import dataclass
 from itertools import pairwise
+from typing import Self
 
 import numpy as np
 import torch
@@ -9,13 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from prostate_node.pipeline.geometry import Array
-
-
-@dataclass(frozen=True)
-class Architecture:
-    channels: int
-    classes: int
-    widths: tuple[int, ...]
+from prostate_node.pipeline.models.plan import Architecture
 
 
 def best_device() -> torch.device:
@@ -59,6 +53,11 @@ class UNet(nn.Module):
         self.head = nn.Conv3d(top, architecture.classes, 1)
         levels = len(architecture.widths)
         self.size_multiple_zyx = (2 ** (levels - 2), 2**levels, 2**levels)
+
+    def on(self, device: torch.device) -> Self:
+        """Move to `device`, in the memory layout that its convolutions are fastest in."""
+        self.to(device, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+        return self
 
     def forward(self, images: Tensor) -> Tensor:
         skips = [self.stem(images.contiguous(memory_format=torch.channels_last_3d))]

@@ -1,0 +1,78 @@
+"""A child process that keeps the models warm, and can be killed when a study hangs it.
+
+Requests and replies are lines of JSON on its standard input and output. It ends when its input
+does, so it cannot outlive the node.
+"""
+
+import json
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from prostate_node.dicom_node.ledger import Report
+from prostate_node.pipeline.choice import SeriesChoice
+from prostate_node.pipeline.errors import UsageError
+
+START_TIMEOUT_S = 300
+
+
+class AnalysisFault(Exception):
+    """The child died or hung. The study may be to blame, or may not: try it again."""
+
+
+class Analyser:
+    def __init__(self, data_dir: Path, bundle: Path | None, timeout_s: float) -> None:
+        """Returns once the models are loaded, so that a bad bundle stops the node at its start."""
+        # -P keeps the working directory off the import path.
+        self._command = [sys.executable, "-P", "-m", f"{__package__}.analyser_child", str(data_dir)]
+        self._command += [str(bundle)] if bundle else []
+        self._timeout_s = timeout_s
+        self._closed = False
+        self._start()
+
+    def analyse(
+        self, images: Path, results: Path, choice: SeriesChoice, reported: str | None
+    ) -> Report:
+        """If the inputs have the fingerprint `reported`, the report has no results."""
+        if self._child.poll() is not None and not self._closed:
+            self._start()
+        request = {"images": str(images), "results": str(results), "reported": reported}
+        return Report(**self._ask(request | {"choice": asdict(choice)}, self._timeout_s))
+
+    def close(self) -> None:
+        self._closed = True
+        self._stop()
+
+    def _start(self) -> None:
+        self._child = subprocess.Popen(
+            self._command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        )
+        if error := self._ask(None, START_TIMEOUT_S)["error"]:
+            self._stop()
+            raise UsageError(error)
+
+    def _stop(self) -> None:
+        with suppress(BrokenPipeError), self._child:
+            self._child.kill()
+
+    def _ask(self, request: dict[str, Any] | None, timeout_s: float) -> Any:
+        child = self._child
+        assert child.stdin is not None
+        assert child.stdout is not None
+        watchdog = threading.Timer(timeout_s, child.kill)
+        watchdog.start()
+        try:
+            if request:
+                print(json.dumps(request), file=child.stdin, flush=True)
+            return json.loads(child.stdout.readline())
+        except (OSError, ValueError) as error:
+            self._stop()
+            raise AnalysisFault(
+                f"The analysis crashed or took over {timeout_s:g} s (exit code {child.returncode})."
+            ) from error
+        finally:
+            watchdog.cancel()

@@ -1,0 +1,104 @@
+"""A node and a stand-in PACS on loopback, for `prostate-node demo`."""
+
+import json
+import shutil
+import time
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from io import BytesIO
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pydicom
+from pydicom.dataset import Dataset
+
+from prostate_node.dicom_node.database import OutboxRow, StudyRow
+from prostate_node.dicom_node.ledger import Ledger
+from prostate_node.dicom_node.listener import Listener, Received
+from prostate_node.dicom_node.node import running_node
+from prostate_node.dicom_node.sender import store
+from prostate_node.dicom_node.settings import (
+    Caller,
+    Destination,
+    ListenerSettings,
+    Settings,
+    StudySettings,
+)
+from prostate_node.pipeline.dicom.files import open_files, read_datasets
+from prostate_node.pipeline.dicom.frames import MR_CLASSES
+from prostate_node.pipeline.errors import UsageError
+from prostate_node.reporting.names import RECORD, Record, clear_results
+
+LOOPBACK, PACS, NODE = "127.0.0.1", "DEMO_PACS", "PROSTATE_AI"
+
+
+@dataclass(frozen=True)
+class RoundTrip:
+    folder: Path
+    record: Record
+    returned: list[Dataset]
+    """What the stand-in PACS was sent."""
+
+
+def read_images(path: Path) -> list[Dataset]:
+    """The MR images in a folder or zip, as a PACS would hold them."""
+    with open_files(path) as files:
+        images = [
+            dataset
+            for _, dataset in read_datasets(files, pixels=True)
+            if dataset.get("SOPClassUID") in MR_CLASSES
+            and all(map(dataset.get, ("StudyInstanceUID", "SOPInstanceUID")))
+        ]
+    if not images:
+        raise UsageError(f"There are no MR images in {path}.")
+    return images
+
+
+def round_trip(images: Sequence[Dataset], out: Path) -> list[RoundTrip]:
+    """Push images from the PACS to the node, and copy each study's results under `out`."""
+    inbox: list[Received] = []
+    with (
+        TemporaryDirectory(prefix="prostate-node-") as data_dir,
+        closing(Listener(_listener(PACS, caller=NODE), inbox.append)) as pacs,
+    ):
+        # Not validated, which would let the environment point the demo at a real node's things.
+        settings = Settings.model_construct(
+            data_dir=Path(data_dir),
+            listener=_listener(NODE, caller=PACS),
+            studies=StudySettings(quiet_s=0.5),
+            destinations=(Destination(name="pacs", ae_title=PACS, host=LOOPBACK, port=pacs.port),),
+        )
+        with running_node(settings) as node:
+            to_node = Destination(name="node", ae_title=NODE, host=LOOPBACK, port=node.port)
+            if refusals := set(filter(None, store(images, to_node, calling=PACS))):
+                raise RuntimeError("; ".join(refusals))
+            studies = _wait_until_done(node.ledger, limit=len(images))
+        return [_collect(study, Path(data_dir), out, inbox) for study in studies]
+
+
+def _listener(title: str, *, caller: str) -> ListenerSettings:
+    return ListenerSettings(
+        host=LOOPBACK, port=0, ae_title=title, callers=(Caller(ae_title=caller),)
+    )
+
+
+def _wait_until_done(ledger: Ledger, limit: int) -> list[StudyRow]:
+    def done(study: StudyRow, outbox: list[OutboxRow]) -> bool:
+        return study.analysed == study.changes and all(row.attempts for row in outbox)
+
+    while True:
+        studies = ledger.latest_studies(limit)
+        if all(done(*study) for study in studies.items()):
+            return list(studies)
+        time.sleep(0.1)
+
+
+def _collect(study: StudyRow, data_dir: Path, out: Path, inbox: list[Received]) -> RoundTrip:
+    if not study.results:
+        raise RuntimeError(study.reason)
+    folder = out / study.key
+    clear_results(folder)
+    shutil.copytree(data_dir / study.results, folder, dirs_exist_ok=True)
+    returned = [pydicom.dcmread(BytesIO(sent.encoded)) for sent in inbox if sent.study == study.key]
+    return RoundTrip(folder, json.loads((folder / RECORD).read_text()), returned)

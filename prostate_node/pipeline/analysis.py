@@ -1,0 +1,35 @@
+"""One exam in, its findings out."""
+
+from prostate_node.pipeline.anatomy import segment_anatomy
+from prostate_node.pipeline.errors import UnusableDiffusion
+from prostate_node.pipeline.exam import Exam
+from prostate_node.pipeline.findings import Findings
+from prostate_node.pipeline.lesions import assess_lesions
+from prostate_node.pipeline.measure import measure_gland
+from prostate_node.pipeline.models.bundle import Bundle
+from prostate_node.pipeline.quality import quality_warnings
+from prostate_node.pipeline.region import crop_to_gland
+
+
+def analyse(exam: Exam, models: Bundle) -> Findings:
+    """Raises `Declined` when the images cannot give a result that is safe to show."""
+    anatomy = segment_anatomy(exam.t2.load(), models.anatomy)
+    try:
+        region = crop_to_gland(exam, anatomy, models.lesions.plan.sampling)
+    except UnusableDiffusion as why:
+        region, why_not_assessed = None, str(why)
+    else:
+        why_not_assessed = None
+    return Findings(
+        bundle_version=models.version,
+        t2=exam.t2,
+        zones=anatomy.zones,
+        gland=measure_gland(anatomy),
+        assessment=region and assess_lesions(region, anatomy, models.lesions),
+        why_not_assessed=why_not_assessed,
+        warnings=(
+            *(region.warnings if region else ()),
+            *quality_warnings(exam.t2, region and region.inputs, anatomy),
+            *exam.warnings,
+        ),
+    )

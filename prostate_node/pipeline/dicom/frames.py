@@ -1,0 +1,192 @@
+"""What a header says about one slice."""
+
+import re
+from dataclasses import dataclass
+from datetime import datetime
+
+import numpy as np
+from pydicom.dataset import Dataset
+from pydicom.uid import (
+    EnhancedMRImageStorage,
+    LegacyConvertedEnhancedMRImageStorage,
+    MRImageStorage,
+)
+
+from prostate_node.pipeline.dicom import vendors
+from prostate_node.pipeline.dicom.files import File
+from prostate_node.pipeline.dicom.tags import Tags
+
+MR_CLASSES = (MRImageStorage, EnhancedMRImageStorage, LegacyConvertedEnhancedMRImageStorage)
+MAX_MATRIX = 2048
+PIXEL_RANGE_MM = (0.05, 20)
+MAX_POSITION_MM = 5000
+
+
+@dataclass(frozen=True)
+class Plane:
+    """Where a slice's pixels lie, apart from its position along the stack."""
+
+    matrix: tuple[int, int]
+    pixel_yx_mm: tuple[float, ...]
+    orientation: tuple[float, ...]
+    frame_of_reference: str
+
+    def matches(self, other: "Plane") -> bool:
+        """Scanners round direction cosines differently from one slice to the next."""
+        return self == other or (
+            (self.matrix, self.frame_of_reference) == (other.matrix, other.frame_of_reference)
+            and np.allclose(self.pixel_yx_mm, other.pixel_yx_mm, rtol=1e-3)
+            and np.allclose(self.orientation, other.orientation, atol=2e-3)
+        )
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """What made the pixels bright or dark. Slices of one stack share all of it."""
+
+    image_type: frozenset[str]
+    techniques: frozenset[str]
+    """Scanning sequence and options, in the terms of classic MR: SE, GR, EP, IR, FS."""
+    echo_ms: float | None
+    b_value: int | None
+    has_adc_units: bool
+
+
+@dataclass(frozen=True)
+class Series:
+    uid: str
+    number: int | None
+    description: str
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    file: File
+    sop_class_uid: str
+    sop_instance_uid: str
+    number: int | None
+    """The frame's number in a multi-frame file, from 1."""
+    series: Series
+    plane: Plane
+    position_lps_mm: tuple[float, ...]
+    thickness_mm: float | None
+    slice_spacing_mm: float | None
+    contrast: Contrast
+    repetition_ms: float | None
+    inversion_ms: float | None
+    sequence_name: str
+    is_trace: bool
+    is_lossy: bool
+    acquired_s: float
+    """When, in seconds on the scanner's clock; 0 if unknown."""
+    acquisition: float
+    instance: float
+
+
+# Enhanced MR spells out what classic MR abbreviates.
+ENHANCED_TECHNIQUES = {
+    ("EchoPulseSequence", "SPIN"): "SE",
+    ("EchoPulseSequence", "GRADIENT"): "GR",
+    ("EchoPlanarPulseSequence", "YES"): "EP",
+    ("InversionRecovery", "YES"): "IR",
+    ("SpectrallySelectedSuppression", "FAT"): "FS",
+    ("AcquisitionContrast", "DIFFUSION"): "DIFFUSION",
+}
+
+
+def read_series(dataset: Dataset) -> Series:
+    tags = Tags(dataset)
+    number = tags.hint("SeriesNumber")
+    return Series(
+        tags.text("SeriesInstanceUID"),
+        None if number is None else int(number),
+        tags.text("SeriesDescription", "ProtocolName"),
+    )
+
+
+def read_frames(file: File, dataset: Dataset, series: Series) -> list[Frame]:
+    """Raises ValueError, with the cause, if these are not MR slices with a known place."""
+    if dataset.get("SOPClassUID") not in MR_CLASSES:
+        raise ValueError("not an MR image")
+    if not (series.uid and dataset.get("SOPInstanceUID")):
+        raise ValueError("no series or instance UID")
+    count = len(dataset.get("PerFrameFunctionalGroupsSequence") or [])
+    if (dataset.get("NumberOfFrames") or 1) != max(count, 1):
+        raise ValueError("frames without positions of their own")
+    if not count:
+        return [_read_frame(file, Tags(dataset), None, series)]
+    return [_read_frame(file, Tags(dataset, index), index + 1, series) for index in range(count)]
+
+
+def _read_frame(file: File, tags: Tags, number: int | None, series: Series) -> Frame:
+    position = tags.numbers("ImagePositionPatient")
+    if len(position) != 3 or max(map(abs, position)) > MAX_POSITION_MM:
+        raise ValueError("no usable ImagePositionPatient")
+    return Frame(
+        file=file,
+        sop_class_uid=tags.text("SOPClassUID"),
+        sop_instance_uid=tags.text("SOPInstanceUID"),
+        number=number,
+        series=series,
+        plane=_read_plane(tags),
+        position_lps_mm=position,
+        thickness_mm=tags.hint("SliceThickness"),
+        slice_spacing_mm=tags.hint("SpacingBetweenSlices"),
+        contrast=_read_contrast(tags),
+        repetition_ms=tags.hint("RepetitionTime"),
+        inversion_ms=tags.hint("InversionTime", "InversionTimes"),
+        sequence_name=tags.text("SequenceName", "PulseSequenceName"),
+        is_trace=vendors.is_trace(tags),
+        is_lossy=tags.text("LossyImageCompression") == "01",
+        acquired_s=_read_time(tags),
+        acquisition=tags.hint("AcquisitionNumber") or 0,
+        instance=tags.hint("InstanceNumber") or 0,
+    )
+
+
+def _read_plane(tags: Tags) -> Plane:
+    rows, columns = (int(tags.number(side) or 0) for side in ("Rows", "Columns"))
+    if not (2 <= rows <= MAX_MATRIX and 2 <= columns <= MAX_MATRIX):
+        raise ValueError(f"a matrix of {rows} x {columns}; the limit is {MAX_MATRIX} a side")
+    if tags.text("PhotometricInterpretation") not in ("MONOCHROME2", ""):
+        raise ValueError("colour or inverted pixels")
+    pixel = tags.numbers("PixelSpacing")
+    if len(pixel) != 2 or min(pixel) < PIXEL_RANGE_MM[0] or max(pixel) > PIXEL_RANGE_MM[1]:
+        raise ValueError("no usable PixelSpacing")
+    orientation = tags.numbers("ImageOrientationPatient")
+    if len(orientation) != 6 or not _is_orthonormal(*orientation):
+        raise ValueError("no usable ImageOrientationPatient")
+    return Plane((rows, columns), pixel, orientation, tags.text("FrameOfReferenceUID"))
+
+
+def _is_orthonormal(a: float, b: float, c: float, x: float, y: float, z: float) -> bool:
+    errors = (a * a + b * b + c * c - 1, x * x + y * y + z * z - 1, a * x + b * y + c * z)
+    return all(abs(error) < 5e-3 for error in errors)
+
+
+def _read_contrast(tags: Tags) -> Contrast:
+    spelled_out = {
+        technique
+        for (keyword, value), technique in ENHANCED_TECHNIQUES.items()
+        if tags.text(keyword) == value
+    }
+    echo_ms = tags.hint("EffectiveEchoTime", "EchoTime")
+    return Contrast(
+        image_type=tags.words("FrameType", "ImageType") | tags.words("ComplexImageComponent"),
+        techniques=tags.words("ScanningSequence") | tags.words("ScanOptions") | spelled_out,
+        echo_ms=round(echo_ms) if echo_ms else None,
+        b_value=vendors.read_b_value(tags),
+        has_adc_units=re.search(r"m\^?2\s*/\s*m?s", tags.text("RescaleType").lower()) is not None,
+    )
+
+
+def _read_time(tags: Tags) -> float:
+    stamp = tags.text("AcquisitionDateTime") or (
+        (tags.text("AcquisitionDate", "SeriesDate", "StudyDate") or "19700101")
+        + tags.text("AcquisitionTime", "SeriesTime")
+    )
+    digits = re.sub(r"\D", "", stamp).ljust(14, "0")
+    try:
+        return datetime.fromisoformat(f"{digits[:8]}T{digits[8:14]}Z").timestamp()
+    except ValueError:
+        return 0

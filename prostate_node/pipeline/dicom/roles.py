@@ -1,0 +1,132 @@
+"""Give every stack a role: from its tags, its geometry and, where those are not enough, pixels."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+import numpy as np
+
+from prostate_node.pipeline.dicom.pixels import read_pixels
+from prostate_node.pipeline.dicom.rules import Verdict, hinted_kind, is_computed, judge_tags
+from prostate_node.pipeline.dicom.stacks import Stack
+from prostate_node.pipeline.dicom.studies import Study
+from prostate_node.pipeline.errors import Declined
+from prostate_node.pipeline.geometry import Array
+from prostate_node.pipeline.models.appearance import (
+    AppearanceModel,
+    Kind,
+    central_window,
+    describe,
+)
+
+DESCRIPTION_ODDS = 20
+MIN_TIME_POINTS = 4
+MAX_LOCALIZER_SLICES = 9
+
+
+class Role(StrEnum):
+    T2_AXIAL = "t2_axial"
+    T2_SAGITTAL = "t2_sagittal"
+    T2_CORONAL = "t2_coronal"
+    T1 = "t1"
+    DWI = "dwi"
+    DWI_COMPUTED = "dwi_computed"
+    ADC = "adc"
+    EXPONENTIAL_ADC = "exponential_adc"
+    DYNAMIC = "dynamic"
+    LOCALIZER = "localizer"
+    OTHER = "other"
+
+
+@dataclass(frozen=True)
+class Classified:
+    stack: Stack
+    role: Role
+    reason: str
+    by_pixels: bool = False
+
+
+def judge_study(study: Study) -> dict[Stack, Verdict | None]:
+    """What the tags say of each stack; None for a localizer."""
+    by_series = defaultdict(list)
+    for stack in study.stacks:
+        by_series[stack.series].append(stack)
+    return {
+        stack: None if _is_localizer(stack, siblings) else judge_tags(stack, siblings)
+        for siblings in by_series.values()
+        for stack in siblings
+    }
+
+
+def classify(study: Study, model: AppearanceModel) -> list[Classified]:
+    return _mark_dynamic([_classify(*judged, model) for judged in judge_study(study).items()])
+
+
+def middle_window(stack: Stack) -> Array:
+    """The pixels that the appearance model looks at: three slices from the middle."""
+    start = max(0, len(stack.slices) // 2 - 1)
+    frames = [frames[-1] for frames in stack.slices[start : start + 3]]
+    return central_window(read_pixels(frames), np.array(stack.first.plane.pixel_yx_mm))
+
+
+def _is_localizer(stack: Stack, siblings: list[Stack]) -> bool:
+    if "LOCALIZER" in stack.contrast.image_type:
+        return True
+    if len(stack.slices) > MAX_LOCALIZER_SLICES:
+        return False
+    coarse = (stack.first.thickness_mm or 0) >= 5 and not any(s.contrast.b_value for s in siblings)
+    return coarse or any(other.grid.plane != stack.grid.plane for other in siblings)
+
+
+def _classify(stack: Stack, verdict: Verdict | None, model: AppearanceModel) -> Classified:
+    if verdict is None:
+        return Classified(stack, Role.LOCALIZER, "marked so, or a few thick or crossing slices")
+    kind, reason = next(iter(verdict.odds)), verdict.reason
+    if by_pixels := len(verdict.odds) > 1:
+        kind, why = _weigh_pixels(stack, verdict, model)
+        reason += f"; {why}"
+    if kind == Kind.T2:
+        role = Role(f"t2_{stack.grid.plane}")
+    elif kind == Kind.DWI and is_computed(stack):
+        role, reason = Role.DWI_COMPUTED, f"{reason}; marked as computed"
+    else:
+        role = Role(kind)
+    return Classified(stack, role, reason, by_pixels)
+
+
+def _weigh_pixels(stack: Stack, verdict: Verdict, model: AppearanceModel) -> tuple[Kind, str]:
+    hint = hinted_kind(stack)
+    try:
+        chances = model.chances(describe(middle_window(stack)))
+        why = "its pixels look like {}"
+    except Declined:  # That matters only if the series is chosen, and is reported then.
+        chances = dict.fromkeys(Kind, 1.0)
+        why = "its pixels are unreadable, so {} is a guess"
+    odds = {
+        kind: prior * chances.get(kind, 0) * (DESCRIPTION_ODDS if kind == hint else 1)
+        for kind, prior in verdict.odds.items()
+    }
+    best = max(odds, key=odds.__getitem__)
+    return best, why.format(best) + (", as the description hints" if best == hint else "")
+
+
+def _mark_dynamic(classified: list[Classified]) -> list[Classified]:
+    """Time points come as repeats within one series, or as one series each."""
+
+    def place(stack: Stack) -> tuple[object, ...]:
+        return stack.first.plane, stack.first.position_lps_mm, stack.contrast
+
+    candidates = {
+        entry.stack
+        for entry in classified
+        if entry.role == Role.T1 or (entry.role == Role.OTHER and entry.by_pixels)
+    }
+    times: Counter[tuple[object, ...]] = Counter()
+    for stack in candidates:
+        times[place(stack)] += stack.repeats
+    return [
+        replace(entry, role=Role.DYNAMIC, reason=f"{entry.reason}; {count} time points")
+        if entry.stack in candidates and (count := times[place(entry.stack)]) >= MIN_TIME_POINTS
+        else entry
+        for entry in classified
+    ]

@@ -1,0 +1,118 @@
+"""What a stack's tags say about its contrast."""
+
+import re
+from dataclasses import dataclass
+
+from prostate_node.pipeline.dicom.stacks import Stack
+from prostate_node.pipeline.models.appearance import Kind
+
+ADC_TYPES = {"ADC", "M_ADC", "ADC_MAP", "ADC_UNSPECIFIED", "DADC"}
+EXPONENTIAL_TYPES = {"EADC", "M_EADC", "EADC_UNSPECIFIED", "EXP", "DIFFUSION_ATTNTD"}
+WEIGHTED_TYPES = {"TRACEW", "CALC_BVALUE", "ISOTROPIC", "DIFFUSION_ISO"}
+TILED_TYPES = {"MOSAIC", "GRID", "VFRAME"}
+UNUSED_TYPES = {
+    *("FA", "COLFA", "DIFFUSION_ANISO", "TENSOR", "TENSOR_B0", "T1 MAP", "T2 MAP"),
+    *("P", "PHASE", "PHASE MAP", "REAL", "IMAGINARY", "SUB", "MIP", "PROJECTION IMAGE"),
+}
+FAT_SUPPRESSION = {"FS", "SFS", "STIR"}
+LONG_ECHO_MS = (55, 400)
+COARSE_PIXEL_MM = 1.0
+
+# The first match counts: "Exponential Apparent Diffusion Coefficient" names three kinds.
+DESCRIPTION_HINTS = {
+    Kind.EXPONENTIAL_ADC: r"eadc|exponential|(?<![a-z])exp(?![a-z])",
+    Kind.ADC: r"adc|apparent",
+    Kind.OTHER: r"(?<![a-z])fa$|anisotrop",
+    Kind.DWI: r"dwi|diff|trace|b_?val|hbv|(?<![a-z])b[ =_-]?\d{2,4}",
+    Kind.T2: r"t2",
+    Kind.T1: r"t1|dyn|dce|vibe|lava|thrive",
+}
+DIFFUSION_KINDS = (Kind.DWI, Kind.ADC, Kind.EXPONENTIAL_ADC)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    odds: dict[Kind, float]
+    """The kinds that the tags leave open. With more than one, the pixels decide."""
+    reason: str
+
+
+def hinted_kind(stack: Stack) -> Kind | None:
+    description = stack.series.description.lower()
+    return next((k for k, hint in DESCRIPTION_HINTS.items() if re.search(hint, description)), None)
+
+
+def judge_tags(stack: Stack, siblings: list[Stack]) -> Verdict:
+    """`siblings` are all the stacks of the same series."""
+    types = stack.contrast.image_type
+    if found := types & TILED_TYPES:
+        return _surely(Kind.OTHER, f"ImageType says {min(found)}, and tiled slices are not read")
+    if found := types & EXPONENTIAL_TYPES:
+        return _surely(Kind.EXPONENTIAL_ADC, f"ImageType says {min(found)}")
+    if (found := types & ADC_TYPES) or stack.contrast.has_adc_units:
+        reason = f"ImageType says {min(found)}" if found else "its unit is that of diffusivity"
+        if hinted_kind(stack) == Kind.EXPONENTIAL_ADC:
+            return Verdict({Kind.ADC: 1, Kind.EXPONENTIAL_ADC: 1}, reason)
+        return _surely(Kind.ADC, reason)
+    if found := types & UNUSED_TYPES:
+        return _surely(Kind.OTHER, f"ImageType says {min(found)}")
+    # GE and Philips give every image a b-value of 0, so that alone means nothing.
+    b_values = {s.contrast.b_value or 0 for s in siblings if s.contrast.image_type == types}
+    if any(b_values) or (types | stack.contrast.techniques) & {"DIFFUSION", "EP"}:
+        return _judge_diffusion(stack, several_b_values=len(b_values) > 1)
+    return _judge_timing(stack, echoes=len({s.contrast.echo_ms for s in siblings}))
+
+
+def _judge_diffusion(stack: Stack, *, several_b_values: bool) -> Verdict:
+    types, b_value = stack.contrast.image_type, stack.contrast.b_value
+    reason = "a diffusion sequence with no b-value" if b_value is None else "it has a b-value"
+    # Maps carry a b-value too, and GE's have nothing else in their tags to mark them.
+    acquired = "ORIGINAL" in types and b_value and hinted_kind(stack) in (Kind.DWI, None)
+    if several_b_values or types & WEIGHTED_TYPES or acquired:
+        return _surely(Kind.DWI, reason)
+    return Verdict(dict.fromkeys([*DIFFUSION_KINDS, Kind.OTHER], 1), reason)
+
+
+def _judge_timing(stack: Stack, *, echoes: int) -> Verdict:
+    frame, techniques = stack.first, stack.contrast.techniques
+    echo_ms, repetition_ms = stack.contrast.echo_ms, frame.repetition_ms
+    if not echo_ms:
+        return Verdict(dict.fromkeys(Kind, 1), "no echo time or diffusion tags")
+    timing = f"TE {echo_ms:g} ms" + (f", TR {repetition_ms:g} ms" if repetition_ms else "")
+    if echoes > 2:
+        return _surely(Kind.OTHER, f"one of {echoes} echoes")
+    if "GR" in techniques and "SE" not in techniques:
+        kind = Kind.T1 if (repetition_ms or 0) < 400 else Kind.OTHER
+        return _surely(kind, f"gradient echo, {timing}")
+    if not LONG_ECHO_MS[0] <= echo_ms <= LONG_ECHO_MS[1]:
+        short = echo_ms <= 30 and (repetition_ms or 0) < 1200
+        return _surely(Kind.T1 if short else Kind.OTHER, timing)
+
+    inverted = "IR" in techniques and (frame.inversion_ms or 0) > 50
+    if inverted or techniques & FAT_SUPPRESSION:
+        kind, reason = Kind.OTHER, f"T2 with fat or fluid suppressed, {timing}"
+    else:
+        kind, reason = Kind.T2, timing
+    # Diffusion that has lost its own tags has a T2's timing.
+    if (
+        min(frame.plane.pixel_yx_mm) > COARSE_PIXEL_MM
+        or "ORIGINAL" not in stack.contrast.image_type
+        or hinted_kind(stack) in DIFFUSION_KINDS
+    ):
+        return Verdict({kind: 10} | dict.fromkeys(DIFFUSION_KINDS, 1), reason)
+    return _surely(kind, reason)
+
+
+def _surely(kind: Kind, reason: str) -> Verdict:
+    return Verdict({kind: 1}, reason)
+
+
+def is_computed(stack: Stack) -> bool:
+    """Whether the scanner extrapolated this DWI instead of acquiring it."""
+    types = stack.contrast.image_type
+    return bool(
+        "CALC_BVALUE" in types
+        or re.search(r"_b\d+_\d+$", stack.first.sequence_name)  # Siemens names the source range.
+        or re.search(r"calc|synth|comput|cdwi", stack.series.description.lower())
+        or ("DERIVED" in types and "PROCESSED" in types)
+    )

@@ -1,0 +1,90 @@
+"""Sort files into studies, by their headers alone."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pydicom.dataset import Dataset
+
+from prostate_node.pipeline.dicom.files import File, open_files, read_datasets
+from prostate_node.pipeline.dicom.frames import Frame, Series, read_frames, read_series
+from prostate_node.pipeline.dicom.stacks import Stack, split_series
+from prostate_node.pipeline.dicom.tags import Tags
+from prostate_node.pipeline.errors import UsageError
+
+
+@dataclass(frozen=True)
+class Study:
+    uid: str
+    stacks: tuple[Stack, ...]
+    left_out: dict[Series, str]
+    """Series with files that are not usable MR slices, and the cause."""
+    identity: dict[str, set[str]]
+    """Every spelling seen of each patient attribute. One patient has one of each."""
+
+
+@dataclass
+class _Pile:
+    series: dict[str, Series] = field(default_factory=dict)
+    frames: dict[str, dict[str, list[Frame]]] = field(default_factory=lambda: defaultdict(dict))
+    left_out: dict[Series, str] = field(default_factory=dict)
+    identity: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+
+    def add(self, file: File, dataset: Dataset) -> None:
+        series = read_series(dataset)
+        series = self.series.setdefault(series.uid, series)
+        try:
+            frames = read_frames(file, dataset, series)
+        except ValueError as error:
+            self.left_out[series] = str(error)
+            return
+        for attribute, value in _read_identity(dataset).items():
+            self.identity[attribute] |= {value} - {""}
+        self.frames[series.uid].setdefault(frames[0].sop_instance_uid, frames)
+
+    def as_study(self, uid: str) -> Study:
+        stacks = [
+            stack
+            for instances in self.frames.values()
+            for stack in split_series([frame for frames in instances.values() for frame in frames])
+        ]
+        stacks.sort(key=lambda s: (s.series.number or 0, s.series.uid, s.contrast.b_value or 0))
+        return Study(uid, tuple(stacks), self.left_out, dict(self.identity))
+
+
+def each_study(paths: Sequence[Path]) -> Iterator[Study]:
+    """The studies in these folders, zips and files. One study may be spread over several."""
+    with ExitStack() as opened:
+        studies = read_studies(
+            [f for path in paths for f in opened.enter_context(open_files(path))]
+        )
+        if not studies:
+            raise UsageError(f"There are no DICOM images in {', '.join(map(str, paths))}.")
+        yield from studies
+
+
+def read_studies(files: Iterable[File]) -> list[Study]:
+    """Damaged files are passed over, and copies count once.
+
+    A slice lost that way leaves a gap in its stack, which is noticed if the stack is needed.
+    """
+    piles: dict[str, _Pile] = defaultdict(_Pile)
+    for file, dataset in read_datasets(files):
+        with suppress(Exception):  # pydicom parses each value, and so fails, only on its first use.
+            if uid := Tags(dataset).text("StudyInstanceUID"):
+                piles[uid].add(file, dataset)
+    return [pile.as_study(uid) for uid, pile in piles.items()]
+
+
+def _read_identity(dataset: Dataset) -> dict[str, str]:
+    tags = Tags(dataset)
+    # Workstations change letter case and drop titles, middle names and other scripts.
+    alphabetic = tags.text("PatientName").strip("=").split("=")[0]
+    return {
+        "patient ID": tags.text("PatientID").casefold(),
+        "patient name": re.sub(r"\W", "", "".join(alphabetic.split("^")[:2])).casefold(),
+        "birth date": re.sub(r"\D", "", tags.text("PatientBirthDate")).lstrip("0"),
+    }

@@ -1,0 +1,73 @@
+"""The images that an analysis starts from, whether they came as DICOM or as volume files."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from prostate_node.pipeline.dicom.frames import Frame
+from prostate_node.pipeline.errors import Declined, UsageError
+from prostate_node.pipeline.geometry import Array, Grid, Volume
+from prostate_node.pipeline.itk import read_volume
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    """A volume whose pixels are read only if it is used."""
+
+    grid: Grid
+    read: Callable[[], Array]
+    frames: tuple[Frame, ...] = ()
+    """The DICOM behind it. For a T2 there is one frame a slice, in the grid's order."""
+    b_value: int | None = None
+    fitted_to: tuple[int, ...] = ()
+    """The b-values of the source images, for an ADC map that is computed here."""
+
+    @property
+    def series_number(self) -> int | None:
+        return self.frames[0].series.number if self.frames else None
+
+    @property
+    def frame_of_reference(self) -> str:
+        return self.frames[0].plane.frame_of_reference if self.frames else ""
+
+    def name(self, role: str) -> str:
+        """For messages: "ADC series 7"."""
+        return f"{role} series {self.series_number}" if self.frames else f"{role} volume"
+
+    def load(self) -> Volume:
+        return Volume(self.read(), self.grid)
+
+
+@dataclass(frozen=True)
+class DiffusionPair:
+    adc: Scan
+    high_b: Scan
+
+
+@dataclass(frozen=True)
+class Exam:
+    t2: Scan
+    diffusion: tuple[DiffusionPair, ...]
+    """Best first. Which one is usable shows only once the gland has been found."""
+    why_no_diffusion: str = "No diffusion images were given."
+    warnings: tuple[str, ...] = ()
+
+
+def exam_from_volumes(
+    t2: Path, adc: Path | None, high_b: Path | None, b_value: int | None = None
+) -> Exam:
+    if (adc is None) != (high_b is None):
+        raise UsageError("An ADC map and a high-b image must be given together.")
+    pairs = (DiffusionPair(_scan(adc), _scan(high_b, b_value)),) if adc and high_b else ()
+    exam = Exam(_scan(t2), pairs)
+    if exam.t2.grid.plane != "axial":
+        raise Declined(f"The T2 volume is {exam.t2.grid.plane}, and an axial one is needed.")
+    return exam
+
+
+def _scan(path: Path, b_value: int | None = None) -> Scan:
+    volume = read_volume(path)
+    voxels = np.nan_to_num(volume.voxels.astype(np.float32), posinf=0, neginf=0)
+    return Scan(volume.grid, lambda: voxels, b_value=b_value)

@@ -1,0 +1,98 @@
+"""What an analysis finds."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Literal
+
+from prostate_node.pipeline.exam import DiffusionPair, Scan
+from prostate_node.pipeline.geometry import Volume
+from prostate_node.pipeline.models.preprocessing import Zone
+
+Side = Literal["right", "left"]
+Level = Literal["superior", "middle", "inferior"]
+
+
+class Outcome(StrEnum):
+    COMPLETE = "complete"
+    ANATOMY_ONLY = "anatomy_only"
+    DECLINED = "declined"
+
+
+@dataclass(frozen=True)
+class Diameters:
+    """Extents in mm, along and across the T2 slices."""
+
+    right_left: float
+    antero_posterior: float
+    supero_inferior: float
+
+
+@dataclass(frozen=True)
+class Gland:
+    volume_ml: float
+    peripheral_ml: float
+    transition_ml: float
+    diameters_mm: Diameters
+    centroid_lps_mm: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Lesion:
+    number: int
+    """Its value in the lesion mask. Lesion 1 has the highest score."""
+    score: float
+    """From 0 to 1. It ranks lesions, and is neither a probability nor a PI-RADS category."""
+    volume_ml: float
+    diameters_mm: Diameters
+    centroid_lps_mm: tuple[float, ...]
+    mean_adc_um2_s: float
+    zone: Zone
+    side: Side
+    sextants: tuple[tuple[Side, Level], ...]
+    """Every sextant that it touches, the one holding most of it first."""
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """The search for lesions. An empty one means that none was marked."""
+
+    inputs: DiffusionPair
+    adc_um2_s: Volume
+    """As it was searched: aligned with the T2, around the gland."""
+    high_b: Volume
+    mask: Volume
+    """Lesion numbers on the T2 grid."""
+    lesions: tuple[Lesion, ...]
+    mismatch_mm: float
+    """How far the diffusion images were measured to lie from the T2, before any correction."""
+
+
+@dataclass(frozen=True)
+class Findings:
+    bundle_version: str
+    t2: Scan
+    zones: Volume
+    gland: Gland
+    assessment: Assessment | None
+    why_not_assessed: str | None
+    warnings: tuple[str, ...]
+
+    @property
+    def outcome(self) -> Outcome:
+        return Outcome.COMPLETE if self.assessment else Outcome.ANATOMY_ONLY
+
+    @property
+    def lesions(self) -> tuple[Lesion, ...]:
+        return self.assessment.lesions if self.assessment else ()
+
+    @property
+    def inputs(self) -> dict[str, Scan]:
+        pair = self.assessment and self.assessment.inputs
+        return {"t2": self.t2} | ({"adc": pair.adc, "high_b": pair.high_b} if pair else {})
+
+    @property
+    def patient_score(self) -> float | None:
+        """The highest lesion score; None when lesions were not assessed."""
+        if not self.assessment:
+            return None
+        return max((lesion.score for lesion in self.lesions), default=0.0)

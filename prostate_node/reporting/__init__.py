@@ -1,0 +1,1 @@
+"""`Findings` in, DICOM objects and pages out. Start reading at `folder.py`."""

@@ -1,0 +1,97 @@
+"""Binary DICOM segmentations on the full T2 grid."""
+
+from dataclasses import dataclass
+
+import highdicom as hd
+from pydicom.dataset import Dataset
+from pydicom.sr.codedict import codes
+from pydicom.sr.coding import Code
+from pydicom.uid import generate_uid
+
+from prostate_node.pipeline.findings import Findings
+from prostate_node.pipeline.geometry import Array
+from prostate_node.reporting import wording
+from prostate_node.reporting.sources import cite_frames, new_series, slice_stand_ins
+
+
+@dataclass(frozen=True)
+class Segment:
+    label: str
+    finding: Code
+    colour: wording.Colour
+    category: Code = codes.SCT.AnatomicalStructure
+
+
+@dataclass(frozen=True)
+class Segmentations:
+    """Separate objects, since many viewers cannot show segments that overlap."""
+
+    gland: Dataset
+    zones: Dataset
+    lesions: Dataset | None
+
+
+PROSTATE = Code("41216001", "SCT", "Prostate")
+PERIPHERAL_ZONE = Code("279706003", "SCT", "Peripheral zone of the prostate")
+TRANSITION_ZONE = Code("399384005", "SCT", "Transition zone of the prostate")
+
+GLAND = [Segment("Prostate", PROSTATE, wording.GLAND_COLOUR)]
+ZONES = [
+    Segment("Peripheral zone", PERIPHERAL_ZONE, wording.PERIPHERAL_COLOUR),
+    Segment("Transition zone", TRANSITION_ZONE, wording.TRANSITION_COLOUR),
+]
+
+
+def make_segmentations(findings: Findings, header: Dataset) -> Segmentations:
+    sources = slice_stand_ins(findings.t2, header)
+    algorithm = hd.AlgorithmIdentificationSequence(
+        wording.PRODUCT, codes.DCM.ArtificialIntelligence, findings.bundle_version
+    )
+
+    def segmentation(number: int, name: str, labels: Array, segments: list[Segment]) -> Dataset:
+        result = hd.seg.Segmentation(
+            source_images=sources,
+            pixel_array=labels,
+            segmentation_type=hd.seg.SegmentationTypeValues.BINARY,
+            segment_descriptions=[_describe(*each, algorithm) for each in enumerate(segments, 1)],
+            omit_empty_frames=False,
+            content_label=name.upper(),
+            content_description="For research use only",
+            **new_series(number, f"Prostate AI {name}"),
+        )
+        cite_frames(result, sources, findings.t2)
+        return result
+
+    zones = findings.zones.voxels
+    lesions = [
+        Segment(
+            f"Lesion {lesion.number}",
+            codes.SCT.Lesion,
+            wording.LESION_COLOUR,
+            codes.SCT.MorphologicallyAbnormalStructure,
+        )
+        for lesion in findings.lesions
+    ]
+    return Segmentations(
+        gland=segmentation(9001, "gland", zones.clip(max=1), GLAND),
+        zones=segmentation(9002, "zones", zones, ZONES),
+        lesions=segmentation(9003, "lesions", findings.assessment.mask.voxels, lesions)
+        if findings.assessment and lesions
+        else None,
+    )
+
+
+def _describe(
+    number: int, segment: Segment, algorithm: hd.AlgorithmIdentificationSequence
+) -> hd.seg.SegmentDescription:
+    return hd.seg.SegmentDescription(
+        segment_number=number,
+        segment_label=segment.label,
+        segmented_property_category=segment.category,
+        segmented_property_type=segment.finding,
+        algorithm_type=hd.seg.SegmentAlgorithmTypeValues.AUTOMATIC,
+        algorithm_identification=algorithm,
+        tracking_id=segment.label,
+        tracking_uid=generate_uid(),
+        display_color=hd.color.CIELabColor.from_rgb(*segment.colour),
+    )
