@@ -23,10 +23,10 @@ def deliver(ledger: Ledger, data_dir: Path, destination: Destination, calling: s
     if not objects:
         return
     errors = store(list(objects.values()), destination, calling=calling)
-    outcomes = {}
+    outcomes = set()
     for row, error in zip(objects, errors, strict=True):
         ledger.note_delivery(row, error)
-        outcomes[row.study, error] = None
+        outcomes.add((row.study, error))
     for study, error in outcomes:
         if error:
             log.warning("Study %s: not delivered to %s: %s", study, destination.name, error)

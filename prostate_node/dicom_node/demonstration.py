@@ -37,7 +37,7 @@ LOOPBACK, PACS, NODE = "127.0.0.1", "DEMO_PACS", "PROSTATE_AI"
 class RoundTrip:
     folder: Path
     record: Record
-    returned: list[Dataset]
+    returned: Sequence[Dataset]
     """What the stand-in PACS was sent."""
 
 

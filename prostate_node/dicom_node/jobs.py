@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from dbos import DBOS, DBOSPortableJSONSerializer, SetWorkflowID
-from dbos.error import DBOSMaxStepRetriesExceeded
 
 from prostate_node.dicom_node.database import sqlite_url
 from prostate_node.dicom_node.ledger import Report
@@ -55,7 +54,7 @@ class Jobs:
             try:
                 report = analyse_step(study)
             except Exception as error:  # noqa: BLE001 - replayed, a step's error loses its class
-                cause = error.errors[-1] if isinstance(error, DBOSMaxStepRetriesExceeded) else error
+                cause = getattr(error, "errors", [error])[-1]
                 report = asdict(Report("failed", f"Gave up after {ATTEMPTS} tries. {cause}"))
             finish_step(study, changes, report)
 

@@ -3,10 +3,12 @@
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import cast
 
 from pydicom import uid
 from pynetdicom import ALL_TRANSFER_SYNTAXES, AllStoragePresentationContexts, build_context, evt
 from pynetdicom.association import Association
+from pynetdicom.dimse_primitives import C_STORE
 from pynetdicom.events import Event
 from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 
@@ -77,6 +79,7 @@ class Listener:
                 f"Cannot listen on {settings.host}:{settings.port}: {error}"
             ) from error
         assert server is not None
+        assert server.socket is not None
         server.socket.listen(MAX_ASSOCIATIONS)  # socketserver's backlog is 5.
         self.port: int = server.server_address[1]
 
@@ -117,7 +120,7 @@ class Listener:
             log.warning("Refused an object that has no StudyInstanceUID")
             return CANNOT_UNDERSTAND
         study = self._last_study[event.assoc] = key_of(study_uid)
-        request = event.request
+        request = cast(C_STORE, event.request)
         sop_class, instance = request.AffectedSOPClassUID, request.AffectedSOPInstanceUID
         try:
             self._keep(Received(study, str(sop_class), str(instance), event.encoded_dataset()))

@@ -14,22 +14,18 @@ from prostate_node.pipeline.region import crop_to_gland
 def analyse(exam: Exam, models: Bundle) -> Findings:
     """Raises `Declined` when the images cannot give a result that is safe to show."""
     anatomy = segment_anatomy(exam.t2.load(), models.anatomy)
+    assessment = why_not_assessed = None
     try:
         region = crop_to_gland(exam, anatomy, models.lesions.plan.sampling)
+        assessment = assess_lesions(region, anatomy, models.lesions)
     except UnusableDiffusion as why:
-        region, why_not_assessed = None, str(why)
-    else:
-        why_not_assessed = None
+        why_not_assessed = str(why)
     return Findings(
         bundle_version=models.version,
         t2=exam.t2,
         zones=anatomy.zones,
         gland=measure_gland(anatomy),
-        assessment=region and assess_lesions(region, anatomy, models.lesions),
+        assessment=assessment,
         why_not_assessed=why_not_assessed,
-        warnings=(
-            *(region.warnings if region else ()),
-            *quality_warnings(exam.t2, region and region.inputs, anatomy),
-            *exam.warnings,
-        ),
+        warnings=(*quality_warnings(exam.t2, anatomy, assessment), *exam.warnings),
     )

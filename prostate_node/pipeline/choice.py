@@ -15,5 +15,10 @@ class SeriesChoice:
     adc: int | str | None = None
     high_b: int | str | None = None
 
+    def __post_init__(self) -> None:
+        for role, wanted in vars(self).items():
+            if isinstance(wanted, str) and wanted.isdecimal():  # As from the environment.
+                object.__setattr__(self, role, int(wanted))
+
 
 AUTOMATIC = SeriesChoice()

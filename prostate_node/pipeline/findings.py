@@ -65,6 +65,7 @@ class Assessment:
     lesions: tuple[Lesion, ...]
     mismatch_mm: float
     """How far the diffusion images were measured to lie from the T2, before any correction."""
+    warnings: tuple[str, ...]
 
 
 @dataclass(frozen=True)

@@ -147,11 +147,12 @@ class Grid:
             self, shape_zyx=(1, *self.shape_zyx[1:]), origin_lps_mm=self.to_lps([z, 0, 0])
         )
 
-    def box_under(self, other: "Grid") -> Box:
-        """The part of this grid that `other` covers."""
+    def box_under(self, other: "Grid", margin_zyx: ArrayLike = 0) -> Box:
+        """The part of this grid that `other` covers, and some voxels more."""
         index = self.to_index(other._corners_lps_mm())
-        starts = np.clip(np.ceil(index.min(0)), 0, self.shape_zyx).astype(int)
-        stops = np.clip(np.floor(index.max(0)) + 1, 0, self.shape_zyx).astype(int)
+        margin = np.asarray(margin_zyx)
+        bounds = np.ceil(index.min(0)) - margin, np.floor(index.max(0)) + margin + 1
+        starts, stops = np.clip(bounds, 0, self.shape_zyx).astype(int)
         return tuple(map(slice, starts.tolist(), stops.tolist()))
 
 
@@ -160,8 +161,8 @@ class Volume:
     voxels: Array
     grid: Grid
 
-    def cropped_to(self, other: Grid) -> "Volume":
-        box = self.grid.box_under(other)
+    def cropped_to(self, other: Grid, margin_zyx: ArrayLike = 0) -> "Volume":
+        box = self.grid.box_under(other, margin_zyx)
         return Volume(self.voxels[box], self.grid.crop(box))
 
     def points_lps_mm(self) -> Array:

@@ -29,6 +29,9 @@ def _placement(grid: Grid) -> tuple[list[float], list[float], list[float]]:
 
 def resample(volume: Volume, onto: Grid, *, outside: float = 0.0) -> Array:
     """Interpolate linearly, as float32."""
+    volume = volume.cropped_to(onto, margin_zyx=(4, 2, 2))
+    if not volume.voxels.size:
+        return np.full(onto.shape_zyx, outside, np.float32)
     voxels = volume.voxels.astype(np.float32, copy=False)
     thinner = onto.spacing_zyx_mm[0] / volume.grid.spacing_zyx_mm[0]
     if thinner > 1.5:  # Average the slices of a 3D acquisition, as a thick slice would have.

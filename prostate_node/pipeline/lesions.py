@@ -43,6 +43,7 @@ def assess_lesions(region: Region, anatomy: Anatomy, stage: Stage) -> Assessment
         mask=Volume(numbers, t2_grid),
         lesions=tuple(lesions),
         mismatch_mm=region.mismatch_mm,
+        warnings=region.warnings,
     )
 
 

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from prostate_node.pipeline.anatomy import Anatomy
-from prostate_node.pipeline.exam import DiffusionPair, Scan
+from prostate_node.pipeline.exam import Scan
+from prostate_node.pipeline.findings import Assessment
 
 # The gland's area on the first or last slice, as a share of its largest section.
 TOUCHES_EDGE_SHARE = 0.25
@@ -23,7 +24,9 @@ T2 = Minimum("T2", slice_mm=3, field_mm=(120, 200), pixel_mm=(0.4, 0.7))
 DIFFUSION = Minimum("diffusion", slice_mm=4, field_mm=(160, 220), pixel_mm=(2.5, 2.5))
 
 
-def quality_warnings(t2: Scan, pair: DiffusionPair | None, anatomy: Anatomy) -> Iterator[str]:
+def quality_warnings(t2: Scan, anatomy: Anatomy, assessment: Assessment | None) -> Iterator[str]:
+    pair = assessment.inputs if assessment else None
+    yield from assessment.warnings if assessment else ()
     if anatomy.edge_share > TOUCHES_EDGE_SHARE:
         yield "The gland reaches the end of the T2 slices, so its volume may be too low."
     scans = [t2, pair.adc, pair.high_b] if pair else [t2]

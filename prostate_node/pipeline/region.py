@@ -15,6 +15,7 @@ from prostate_node.pipeline.models.preprocessing import (
     MIN_HIGH_B_VALUE,
     STANDARD_B_VALUE,
     Zone,
+    adc_factor,
     at_standard_b,
 )
 
@@ -22,11 +23,11 @@ MARGIN_ZYX_MM = (6, 14, 14)
 # Shares of the gland that diffusion must cover: to be used at all, and to go without a warning.
 MIN_COVERAGE, FULL_COVERAGE = 0.8, 0.97
 
-# What to multiply by for µm²/s, from that itself, 10⁻³ mm²/s, mm²/s and m²/s.
-ADC_FACTORS = (1, 1e3, 1e6, 1e12)
 GLAND_ADC_UM2_S = (500, 2200)
 # Tissue of high ADC is also bright at b = 0, so the two contrasts cancel at about this b-value.
-SHINE_THROUGH_B_VALUE = 650
+# A b-value judged from that is right to about 300, so a stated one is doubted only when far off.
+SHINE_THROUGH_B_VALUE = 480
+UNWEIGHTED_B_VALUE = 150
 
 
 @dataclass(frozen=True)
@@ -111,9 +112,8 @@ def _check_coverage(pair: DiffusionPair, covered: Array) -> float:
 def _adc_factor(pair: DiffusionPair, gland_adc: Array) -> float:
     """Headers often misstate the unit. The gland's median allows only one."""
     median = float(np.median(gland_adc))
-    for factor in ADC_FACTORS:
-        if GLAND_ADC_UM2_S[0] <= median * factor <= GLAND_ADC_UM2_S[1]:
-            return factor
+    if factor := adc_factor(median, GLAND_ADC_UM2_S):
+        return factor
     raise UnusableDiffusion(
         f"{pair.adc.name('ADC')} has a median of {median:.3g} in the gland, "
         "which is not an ADC in any known unit."
@@ -132,19 +132,16 @@ def _check_contrast(pair: DiffusionPair, adc_um2_s: Array, high_b: Array, t2: Ar
         raise UnusableDiffusion(
             f"{pair.adc.name('ADC')} or its high-b image is blank in the gland."
         )
-    if signal_high > signal_low and np.median(t2[high]) < 0.95 * np.median(t2[low]):
+    ratio = np.clip(signal_low / max(signal_high, 1e-30), 0.1, 10)
+    seen = SHINE_THROUGH_B_VALUE + 1e6 * float(np.log(ratio)) / rise
+    if ratio < 1 and np.median(t2[high]) < np.median(t2[low]):
         raise UnusableDiffusion(
             f"{pair.adc.name('ADC')} has reversed contrast, as an exponential ADC does."
         )
-    if pair.high_b.b_value is not None:
-        return pair.high_b.b_value
-    ratio = np.clip(signal_low / max(signal_high, 1e-30), 0.1, 10)
-    seen = SHINE_THROUGH_B_VALUE + 1e6 * float(np.log(ratio)) / rise
-    if seen < MIN_HIGH_B_VALUE:
-        raise UnusableDiffusion(
-            f"{pair.high_b.name('High-b')} states no b-value, and has the contrast of a low one."
-        )
-    return min(round(seen, -2), STANDARD_B_VALUE)
+    stated = pair.high_b.b_value
+    if seen < (UNWEIGHTED_B_VALUE if stated else MIN_HIGH_B_VALUE):
+        raise UnusableDiffusion(f"{pair.high_b.name('High-b')} has the contrast of a low b-value.")
+    return stated or min(round(seen, -2), STANDARD_B_VALUE)
 
 
 def _alignment_warnings(alignment: Alignment, same_frame: bool) -> list[str]:

@@ -29,7 +29,7 @@ def declined_record(reason: str, bundle_version: str) -> Record:
 
 
 def findings_record(findings: Findings) -> Record:
-    record = declined_record("", findings.bundle_version) | {
+    record: Record = declined_record("", findings.bundle_version) | {
         "outcome": findings.outcome.value,
         "reason": findings.why_not_assessed,
         "notice": f"{wording.RESEARCH_USE} {wording.LIMITS}",

@@ -32,13 +32,15 @@ OPTIONAL_IDENTITY = {"IssuerOfPatientID": "LO", "StudyDescription": "LO"}
 
 
 def study_header(t2: Scan) -> Dataset:
-    """Patient and study, in UTF-8. What the source lacks or garbles is empty, never invented."""
+    """Patient and study. What the source lacks or garbles is empty, never invented."""
     source = Tags(read_dataset(t2.frames[0].file))
     header = Dataset()
-    header.SpecificCharacterSet = "ISO_IR 192"
     for keyword, vr in (IDENTITY | OPTIONAL_IDENTITY).items():
         if (value := source.text(keyword)) or keyword in IDENTITY:
             header.add(DataElement(Tag(keyword), vr, value, validation_mode=IGNORE))
+    # Older archives know Latin-1 and not UTF-8.
+    is_latin = all(ord(letter) < 256 for element in header for letter in str(element.value))
+    header.SpecificCharacterSet = "ISO_IR 100" if is_latin else "ISO_IR 192"
     header.PatientBirthDate = _valid(source.text("PatientBirthDate"), "%Y%m%d")
     header.StudyDate = _valid(source.text("StudyDate"), "%Y%m%d")
     header.StudyTime = _valid(source.text("StudyTime"), "%H%M%S")
@@ -99,23 +101,23 @@ def slice_stand_ins(t2: Scan, header: Dataset) -> list[Dataset]:
 def cite_frames(result: Dataset, stand_ins: Sequence[Dataset], t2: Scan) -> None:
     """Point a segmentation's references at the real frames behind its stand-ins."""
     real = {image.SOPInstanceUID: frame for image, frame in zip(stand_ins, t2.frames, strict=True)}
-
-    def cite(items: Sequence[Dataset], *, by_frame: bool) -> list[Dataset]:
-        cited = {}
-        for item in items:
-            frame = real[item.ReferencedSOPInstanceUID]
-            item.ReferencedSOPClassUID = frame.sop_class_uid
-            item.ReferencedSOPInstanceUID = frame.sop_instance_uid
-            if by_frame and frame.number:
-                item.ReferencedFrameNumber = frame.number
-            cited[frame.sop_instance_uid] = item
-        return list(cited.values())
-
-    for groups in result.PerFrameFunctionalGroupsSequence:
-        cite(groups.DerivationImageSequence[0].SourceImageSequence, by_frame=True)
-    series = result.ReferencedSeriesSequence[0]
-    series.ReferencedInstanceSequence = cite(series.ReferencedInstanceSequence, by_frame=False)
+    frames = result.PerFrameFunctionalGroupsSequence
+    cited = [groups.DerivationImageSequence[0].SourceImageSequence[0] for groups in frames]
+    # Looked up before any is changed, since the segments of one slice share an item.
+    for item, frame in [(item, real[item.ReferencedSOPInstanceUID]) for item in cited]:
+        item.update(_citation(frame))
+        if frame.number:
+            item.ReferencedFrameNumber = frame.number
+    instances = {frame.sop_instance_uid: _citation(frame) for frame in t2.frames}
+    result.ReferencedSeriesSequence[0].ReferencedInstanceSequence = list(instances.values())
     del result.SourceImageSequence  # Optional, and said frame by frame above.
+
+
+def _citation(frame: Frame) -> Dataset:
+    item = Dataset()
+    item.ReferencedSOPClassUID = frame.sop_class_uid
+    item.ReferencedSOPInstanceUID = frame.sop_instance_uid
+    return item
 
 
 def new_series(number: int, description: str) -> dict[str, Any]:

@@ -86,7 +86,9 @@ def _remarks(record: Record) -> hd.sr.ContainerContentItem:
     contains = hd.sr.RelationshipTypeValues.CONTAINS
     evaluations = Code("C0034375", "UMLS", "Qualitative Evaluations")
     container = hd.sr.ContainerContentItem(evaluations, False, relationship_type=contains)
-    container.ContentSequence = [hd.sr.TextContentItem(*text, contains) for text in texts]
+    container.ContentSequence = hd.sr.ContentSequence(
+        [hd.sr.TextContentItem(*text, contains) for text in texts]
+    )
     return container
 
 

@@ -13,11 +13,28 @@ def smooth_noise(
     """Standard normal values at a lattice of knots, interpolated to `shape_zyx`."""
     knots = torch.from_numpy(rng.standard_normal((1, *knots_zyx), np.float32))
     planes = functional.interpolate(knots, shape_zyx[1:], mode="bicubic", align_corners=True)
-    return _slices_at(planes.numpy(), np.linspace(0, knots_zyx[0] - 1, shape_zyx[0]))[0]
+    return _slices_at(planes.numpy(), np.linspace(0, knots_zyx[0] - 1, shape_zyx[0])).squeeze(0)
 
 
 def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
     return float(np.exp(rng.uniform(np.log(low), np.log(high))))
+
+
+def lump(
+    rng: np.random.Generator,
+    shape_zyx: tuple[int, ...],
+    centre_zyx: Array,
+    radius_zyx: Array,
+) -> Array:
+    """Each voxel's share of a turned, lumpy ellipsoid with a soft edge."""
+    z, y, x = (np.arange(size) - at for size, at in zip(shape_zyx, centre_zyx, strict=True))
+    radii = radius_zyx * np.exp(rng.normal(0, 0.22, 3))
+    turned = (x + 1j * y[:, None]) * np.exp(1j * rng.uniform(0, np.pi))
+    in_plane = (turned.real / radii[2]) ** 2 + (turned.imag / radii[1]) ** 2
+    across = (z[:, None, None] / radii[0]) ** 2
+    reach = np.sqrt(np.add(in_plane, across, dtype=np.float32))
+    reach *= np.exp(0.16 * smooth_noise(rng, shape_zyx, (7, 12, 12)))
+    return np.asarray(np.clip((1 - reach) / rng.uniform(0.25, 0.8) + 0.5, 0, 1))
 
 
 def warp(

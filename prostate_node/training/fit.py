@@ -63,5 +63,5 @@ def _one_cycle(done: float) -> float:
 def _has_bfloat16(device: torch.device) -> bool:
     """Where the processor only emulates it, bfloat16 is slower than float32."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return bool(torch.cpu._is_avx512_bf16_supported())

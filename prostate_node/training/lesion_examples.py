@@ -9,7 +9,7 @@ from scipy import ndimage
 
 from prostate_node.pipeline.geometry import Array
 from prostate_node.pipeline.models.preprocessing import STANDARD_B_VALUE, lesion_channels
-from prostate_node.training.augment import log_uniform, smooth_noise, warp
+from prostate_node.training.augment import log_uniform, lump, smooth_noise, warp
 from prostate_node.training.fit import Example
 
 PATCH_ZYX = (16, 80, 80)
@@ -40,7 +40,7 @@ TISSUES = (
 
 def draw_lesion_example(backgrounds: Sequence[Path], rng: np.random.Generator) -> Example:
     """Each background is an .npy file of four channels: ADC, high-b and the two zones."""
-    background = np.load(backgrounds[rng.integers(len(backgrounds))], mmap_mode="r")
+    background = np.load(backgrounds[int(rng.integers(len(backgrounds)))], mmap_mode="r")
     patch, imaged = warp(
         rng,
         background,
@@ -60,7 +60,7 @@ def draw_lesion_example(backgrounds: Sequence[Path], rng: np.random.Generator) -
             share = _draw_shape(rng, zones, tissue) * imaged
             adc, high_b = _paint(rng, adc, high_b, share, tissue)
             if tissue.is_cancer:
-                cancer = np.maximum(cancer, np.clip(4 * (share - 0.3), 0, 1))
+                cancer = np.maximum(cancer, np.clip(4 * (share - 0.35), 0, 1))
 
     adc, high_b = _other_scanner(rng, adc, high_b, gland)
     zones = np.roll(zones, np.round(rng.normal(0, [0.3, 1.5, 1])).astype(int), axis=(1, 2, 3))
@@ -77,17 +77,7 @@ def _draw_shape(rng: np.random.Generator, zones: Array, tissue: Tissue) -> Array
     if where > 0.75:  # Over a third of PROSTATEx's significant findings are anterior.
         sites = sites[sites[:, 1] <= np.percentile(sites[:, 1], 20)]
     centre = sites[rng.integers(len(sites))]
-
-    radii_mm = log_uniform(rng, *tissue.radius_mm) * np.exp(rng.normal(0, 0.22, 3))
-    z, y, x = (
-        ((np.arange(size) - at) * mm).astype(np.float32)
-        for size, at, mm in zip(PATCH_ZYX, centre, VOXEL_ZYX_MM, strict=True)
-    )
-    turned = (x + 1j * y[:, None]) * np.exp(1j * rng.uniform(0, np.pi))
-    in_plane = (turned.real / radii_mm[2]) ** 2 + (turned.imag / radii_mm[1]) ** 2
-    reach = np.sqrt(in_plane.astype(np.float32) + (z[:, None, None] / float(radii_mm[0])) ** 2)
-    reach *= np.exp(0.16 * smooth_noise(rng, PATCH_ZYX, (7, 12, 12)))
-    share = np.clip((1 - reach) / rng.uniform(0.25, 0.8) + 0.5, 0, 1)
+    share = lump(rng, PATCH_ZYX, centre, log_uniform(rng, *tissue.radius_mm) / VOXEL_ZYX_MM)
 
     # Peripheral tumours tend to spread along their zone before they cross into the next.
     home = zones[0] + rng.uniform(0, 1) * zones[1] if where < 0.55 else gland

@@ -74,7 +74,8 @@ def phantom_study(phantom: Phantom, *, name: str = "phantom") -> list[Dataset]:
 
 def _image(volume: Volume, z: int, attributes: dict[str, Any]) -> Dataset:
     image, grid = Dataset(), volume.grid
-    image.update(attributes)
+    for keyword, value in attributes.items():
+        setattr(image, keyword, value)
     image.file_meta = FileMetaDataset()
     image.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
     image.ImagePositionPatient = grid.to_lps([z, 0, 0]).round(4).tolist()

@@ -50,7 +50,7 @@ def _fit(patients: list[Patient]) -> AppearanceModel:
     if len(set(kinds)) < 3:
         raise UsageError("The series model needs studies with both T2 and diffusion.")
     scaler = StandardScaler().fit(features)
-    regression = LogisticRegression(C=0.3, class_weight="balanced", max_iter=2000)
+    regression = LogisticRegression(C=0.3, max_iter=2000)
     regression.fit(scaler.transform(features), [kind.value for kind in kinds])
     weights = regression.coef_ / scaler.scale_
     return AppearanceModel(
@@ -70,7 +70,7 @@ def _describe_patient(study: Study, variants: int, rng: np.random.Generator) -> 
     return Patient(
         real=[(kind, describe(window)) for kind, window in windows],
         varied=[
-            (kind, describe(_other_scanner(rng, window)))
+            (kind, describe(_other_scanner(rng, window) * _scale(rng, kind, window)))
             for _ in range(variants)
             for kind, window in [*windows, *_simulate_absent(rng, dict(reversed(windows)))]
         ],
@@ -98,6 +98,11 @@ def _simulate_absent(
     # Anisotropy in the pelvis is low, and mostly noise where signal is weak.
     grain = np.abs(smooth_noise(rng, adc.shape, (3, 60, 60)))
     yield Kind.OTHER, np.minimum(0.12 + grain * (0.35 - 0.27 * water), 1) * tissue
+
+
+def _scale(rng: np.random.Generator, kind: Kind, window: Array) -> float:
+    """Only an ADC has a scale of its own."""
+    return float(window.mean()) if kind == Kind.ADC else log_uniform(rng, 2, 2000)
 
 
 def _other_scanner(rng: np.random.Generator, window: Array) -> Array:

@@ -1,5 +1,6 @@
 """The DICOM files in a folder, a zip or a single file, however they are named."""
 
+import os
 import zipfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -22,7 +23,7 @@ File = Path | zipfile.Path
 def open_files(path: Path) -> Iterator[list[File]]:
     """Every file under `path`. Members of a zip are read in place, while this is open."""
     if path.is_dir():
-        yield [file for file in sorted(path.rglob("*")) if file.is_file() and _fits(file)]
+        yield [*sorted(_walk(path))]
     elif not path.is_file():
         raise UsageError(f"{path} does not exist.")
     elif path.suffix.lower() == ".zip":
@@ -32,8 +33,16 @@ def open_files(path: Path) -> Iterator[list[File]]:
         yield [path]
 
 
-def _fits(file: Path) -> bool:
-    return file.stat().st_size <= MAX_FILE_BYTES
+def _walk(top: Path) -> Iterator[Path]:
+    """Follows links to folders, each folder once."""
+    seen, waiting = {top.resolve()}, [top]
+    while waiting:
+        for entry in waiting.pop().iterdir():
+            if entry.is_file() and entry.stat().st_size <= MAX_FILE_BYTES:
+                yield entry
+            elif entry.is_dir() and entry.resolve() not in seen and os.access(entry, os.R_OK):
+                seen.add(entry.resolve())
+                waiting.append(entry)
 
 
 def _open_zip(path: Path) -> zipfile.ZipFile:

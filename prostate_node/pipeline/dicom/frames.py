@@ -20,6 +20,11 @@ MR_CLASSES = (MRImageStorage, EnhancedMRImageStorage, LegacyConvertedEnhancedMRI
 MAX_MATRIX = 2048
 PIXEL_RANGE_MM = (0.05, 20)
 MAX_POSITION_MM = 5000
+ADC_UNIT = re.compile(r"m\^?[2²]\s*/\s*m?s", re.IGNORECASE)
+
+
+class Unusable(Exception):
+    """Why a file or series is left out, in words that quote nothing from its header."""
 
 
 @dataclass(frozen=True)
@@ -105,14 +110,14 @@ def read_series(dataset: Dataset) -> Series:
 
 
 def read_frames(file: File, dataset: Dataset, series: Series) -> list[Frame]:
-    """Raises ValueError, with the cause, if these are not MR slices with a known place."""
+    """Raises `Unusable` if these are not MR slices with a known place."""
     if dataset.get("SOPClassUID") not in MR_CLASSES:
-        raise ValueError("not an MR image")
+        raise Unusable("not an MR image")
     if not (series.uid and dataset.get("SOPInstanceUID")):
-        raise ValueError("no series or instance UID")
+        raise Unusable("no series or instance UID")
     count = len(dataset.get("PerFrameFunctionalGroupsSequence") or [])
     if (dataset.get("NumberOfFrames") or 1) != max(count, 1):
-        raise ValueError("frames without positions of their own")
+        raise Unusable("frames without positions of their own")
     if not count:
         return [_read_frame(file, Tags(dataset), None, series)]
     return [_read_frame(file, Tags(dataset, index), index + 1, series) for index in range(count)]
@@ -121,7 +126,7 @@ def read_frames(file: File, dataset: Dataset, series: Series) -> list[Frame]:
 def _read_frame(file: File, tags: Tags, number: int | None, series: Series) -> Frame:
     position = tags.numbers("ImagePositionPatient")
     if len(position) != 3 or max(map(abs, position)) > MAX_POSITION_MM:
-        raise ValueError("no usable ImagePositionPatient")
+        raise Unusable("no usable ImagePositionPatient")
     return Frame(
         file=file,
         sop_class_uid=tags.text("SOPClassUID"),
@@ -147,15 +152,15 @@ def _read_frame(file: File, tags: Tags, number: int | None, series: Series) -> F
 def _read_plane(tags: Tags) -> Plane:
     rows, columns = (int(tags.number(side) or 0) for side in ("Rows", "Columns"))
     if not (2 <= rows <= MAX_MATRIX and 2 <= columns <= MAX_MATRIX):
-        raise ValueError(f"a matrix of {rows} x {columns}; the limit is {MAX_MATRIX} a side")
+        raise Unusable(f"a matrix of {rows} x {columns}; the limit is {MAX_MATRIX} a side")
     if tags.text("PhotometricInterpretation") not in ("MONOCHROME2", ""):
-        raise ValueError("colour or inverted pixels")
+        raise Unusable("colour or inverted pixels")
     pixel = tags.numbers("PixelSpacing")
     if len(pixel) != 2 or min(pixel) < PIXEL_RANGE_MM[0] or max(pixel) > PIXEL_RANGE_MM[1]:
-        raise ValueError("no usable PixelSpacing")
+        raise Unusable("no usable PixelSpacing")
     orientation = tags.numbers("ImageOrientationPatient")
     if len(orientation) != 6 or not _is_orthonormal(*orientation):
-        raise ValueError("no usable ImageOrientationPatient")
+        raise Unusable("no usable ImageOrientationPatient")
     return Plane((rows, columns), pixel, orientation, tags.text("FrameOfReferenceUID"))
 
 
@@ -176,8 +181,12 @@ def _read_contrast(tags: Tags) -> Contrast:
         techniques=tags.words("ScanningSequence") | tags.words("ScanOptions") | spelled_out,
         echo_ms=round(echo_ms) if echo_ms else None,
         b_value=vendors.read_b_value(tags),
-        has_adc_units=re.search(r"m\^?2\s*/\s*m?s", tags.text("RescaleType").lower()) is not None,
+        has_adc_units=any(map(ADC_UNIT.search, _units(tags))),
     )
+
+
+def _units(tags: Tags) -> list[str]:
+    return [tags.text("RescaleType"), *(unit for unit, _ in tags.value_maps())]
 
 
 def _read_time(tags: Tags) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 from pydicom.pixels.utils import pixel_array
 
 from prostate_node.pipeline.dicom.files import read_dataset
-from prostate_node.pipeline.dicom.frames import Frame
+from prostate_node.pipeline.dicom.frames import ADC_UNIT, Frame
 from prostate_node.pipeline.dicom.tags import Tags
 from prostate_node.pipeline.dicom.vendors import PHILIPS_SCALE_SLOPE
 from prostate_node.pipeline.errors import Declined
@@ -43,11 +43,8 @@ def _scaling(tags: Tags, comparable: bool) -> tuple[float, float]:
     """A real-world value map and a rescale both start from stored values: never chain them."""
     if comparable and (philips_slope := PHILIPS_SCALE_SLOPE.number(tags)):
         return 1 / philips_slope, 0
-    mappings = [Tags(item) for item in tags.values("RealWorldValueMappingSequence")]
-    for mapping in [*mappings, tags]:
-        units = mapping.values("MeasurementUnitsCodeSequence")
-        slope = mapping.number("RealWorldValueSlope")
-        if slope and any("m2/" in Tags(unit).text("CodeValue") for unit in units):
+    for unit, mapping in tags.value_maps():
+        if ADC_UNIT.search(unit) and (slope := mapping.number("RealWorldValueSlope")):
             return slope, mapping.number("RealWorldValueIntercept") or 0
     slope = tags.number("RescaleSlope")
     if slope is not None and slope <= 0:

@@ -106,6 +106,8 @@ def _weigh_pixels(stack: Stack, verdict: Verdict, model: AppearanceModel) -> tup
         kind: prior * chances.get(kind, 0) * (DESCRIPTION_ODDS if kind == hint else 1)
         for kind, prior in verdict.odds.items()
     }
+    if stack.repeats > 1 and Kind.DWI in odds:  # b-values that lost their tags; no map repeats.
+        odds[Kind.DWI] += odds.pop(Kind.ADC, 0)
     best = max(odds, key=odds.__getitem__)
     return best, why.format(best) + (", as the description hints" if best == hint else "")
 

@@ -15,6 +15,7 @@ UNUSED_TYPES = {
     *("P", "PHASE", "PHASE MAP", "REAL", "IMAGINARY", "SUB", "MIP", "PROJECTION IMAGE"),
 }
 FAT_SUPPRESSION = {"FS", "SFS", "STIR"}
+DIXON_TYPES = {"W", "WATER", "F", "FAT"}
 LONG_ECHO_MS = (55, 400)
 COARSE_PIXEL_MM = 1.0
 
@@ -27,6 +28,7 @@ DESCRIPTION_HINTS = {
     Kind.T2: r"t2",
     Kind.T1: r"t1|dyn|dce|vibe|lava|thrive",
 }
+COMPUTED_HINT = r"calc|synth|comput|cdwi"
 DIFFUSION_KINDS = (Kind.DWI, Kind.ADC, Kind.EXPONENTIAL_ADC)
 
 
@@ -66,15 +68,15 @@ def judge_tags(stack: Stack, siblings: list[Stack]) -> Verdict:
 def _judge_diffusion(stack: Stack, *, several_b_values: bool) -> Verdict:
     types, b_value = stack.contrast.image_type, stack.contrast.b_value
     reason = "a diffusion sequence with no b-value" if b_value is None else "it has a b-value"
-    # Maps carry a b-value too, and GE's have nothing else in their tags to mark them.
-    acquired = "ORIGINAL" in types and b_value and hinted_kind(stack) in (Kind.DWI, None)
-    if several_b_values or types & WEIGHTED_TYPES or acquired:
+    if several_b_values or types & WEIGHTED_TYPES:
         return _surely(Kind.DWI, reason)
-    return Verdict(dict.fromkeys([*DIFFUSION_KINDS, Kind.OTHER], 1), reason)
+    # Maps carry a b-value too, and GE's have nothing else in their tags to mark them.
+    odds = {Kind.DWI: 10 if "ORIGINAL" in types else 1.0}
+    return Verdict(odds | dict.fromkeys([Kind.ADC, Kind.EXPONENTIAL_ADC, Kind.OTHER], 1), reason)
 
 
 def _judge_timing(stack: Stack, *, echoes: int) -> Verdict:
-    frame, techniques = stack.first, stack.contrast.techniques
+    frame, techniques, types = stack.first, stack.contrast.techniques, stack.contrast.image_type
     echo_ms, repetition_ms = stack.contrast.echo_ms, frame.repetition_ms
     if not echo_ms:
         return Verdict(dict.fromkeys(Kind, 1), "no echo time or diffusion tags")
@@ -89,14 +91,14 @@ def _judge_timing(stack: Stack, *, echoes: int) -> Verdict:
         return _surely(Kind.T1 if short else Kind.OTHER, timing)
 
     inverted = "IR" in techniques and (frame.inversion_ms or 0) > 50
-    if inverted or techniques & FAT_SUPPRESSION:
+    if inverted or techniques & FAT_SUPPRESSION or types & DIXON_TYPES:
         kind, reason = Kind.OTHER, f"T2 with fat or fluid suppressed, {timing}"
     else:
         kind, reason = Kind.T2, timing
     # Diffusion that has lost its own tags has a T2's timing.
     if (
         min(frame.plane.pixel_yx_mm) > COARSE_PIXEL_MM
-        or "ORIGINAL" not in stack.contrast.image_type
+        or not ("SE" in techniques or "ORIGINAL" in types)
         or hinted_kind(stack) in DIFFUSION_KINDS
     ):
         return Verdict({kind: 10} | dict.fromkeys(DIFFUSION_KINDS, 1), reason)
@@ -113,6 +115,6 @@ def is_computed(stack: Stack) -> bool:
     return bool(
         "CALC_BVALUE" in types
         or re.search(r"_b\d+_\d+$", stack.first.sequence_name)  # Siemens names the source range.
-        or re.search(r"calc|synth|comput|cdwi", stack.series.description.lower())
+        or ("ORIGINAL" not in types and re.search(COMPUTED_HINT, stack.series.description.lower()))
         or ("DERIVED" in types and "PROCESSED" in types)
     )

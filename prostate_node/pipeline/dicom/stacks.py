@@ -1,20 +1,19 @@
 """Split a series into stacks: parallel slices of one contrast."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sized
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice
 
 import numpy as np
 
-from prostate_node.pipeline.dicom.frames import Contrast, Frame, Plane, Series
+from prostate_node.pipeline.dicom.frames import Contrast, Frame, Plane, Series, Unusable
 from prostate_node.pipeline.geometry import Grid, slice_axes
 
 MIN_SLICES = 3
 MAX_SLICE_SPACING_MM = 20
 MAX_VOXELS = 2**28
-MAX_PLANES = 64
+MAX_PARTS = 128
 SAME_POSITION_MM = 0.05
 
 
@@ -83,6 +82,7 @@ class Stack:
 
 
 def split_series(frames: list[Frame]) -> list[Stack]:
+    """Raises Unusable if the series falls into too many parts."""
     weighted = {frame.contrast.image_type for frame in frames if frame.contrast.b_value}
     by_contrast = defaultdict(list)
     for frame in frames:
@@ -90,6 +90,7 @@ def split_series(frames: list[Frame]) -> list[Stack]:
         if contrast.b_value is None and contrast.image_type in weighted:
             contrast = replace(contrast, b_value=0)  # GE and Canon leave the tag out at b = 0.
         by_contrast[contrast].append(frame)
+    _check_parts(by_contrast)
     return [
         Stack(contrast, tuple(map(_traces_if_any, _by_position(parallel))))
         for contrast, alike in by_contrast.items()
@@ -97,11 +98,16 @@ def split_series(frames: list[Frame]) -> list[Stack]:
     ]
 
 
+def _check_parts(parts: Sized) -> None:
+    if len(parts) > MAX_PARTS:
+        raise Unusable(f"more than {MAX_PARTS} contrasts or planes in one series")
+
+
 def _by_plane(frames: list[Frame]) -> Iterable[list[Frame]]:
     planes: dict[Plane, list[Frame]] = {}
     for frame in frames:
-        known = islice(planes, MAX_PLANES)  # Keeps a series of ever-turning slices linear.
-        planes.setdefault(next(filter(frame.plane.matches, known), frame.plane), []).append(frame)
+        planes.setdefault(next(filter(frame.plane.matches, planes), frame.plane), []).append(frame)
+        _check_parts(planes)
     return planes.values()
 
 

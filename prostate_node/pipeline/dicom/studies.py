@@ -10,7 +10,7 @@ from pathlib import Path
 from pydicom.dataset import Dataset
 
 from prostate_node.pipeline.dicom.files import File, open_files, read_datasets
-from prostate_node.pipeline.dicom.frames import Frame, Series, read_frames, read_series
+from prostate_node.pipeline.dicom.frames import Frame, Series, Unusable, read_frames, read_series
 from prostate_node.pipeline.dicom.stacks import Stack, split_series
 from prostate_node.pipeline.dicom.tags import Tags
 from prostate_node.pipeline.errors import UsageError
@@ -38,7 +38,7 @@ class _Pile:
         series = self.series.setdefault(series.uid, series)
         try:
             frames = read_frames(file, dataset, series)
-        except ValueError as error:
+        except Unusable as error:
             self.left_out[series] = str(error)
             return
         for attribute, value in _read_identity(dataset).items():
@@ -46,11 +46,12 @@ class _Pile:
         self.frames[series.uid].setdefault(frames[0].sop_instance_uid, frames)
 
     def as_study(self, uid: str) -> Study:
-        stacks = [
-            stack
-            for instances in self.frames.values()
-            for stack in split_series([frame for frames in instances.values() for frame in frames])
-        ]
+        stacks = []
+        for series_uid, instances in self.frames.items():
+            try:
+                stacks += split_series([frame for frames in instances.values() for frame in frames])
+            except Unusable as error:
+                self.left_out[self.series[series_uid]] = str(error)
         stacks.sort(key=lambda s: (s.series.number or 0, s.series.uid, s.contrast.b_value or 0))
         return Study(uid, tuple(stacks), self.left_out, dict(self.identity))
 

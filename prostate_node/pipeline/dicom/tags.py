@@ -14,13 +14,14 @@ GROUPS = (
     "PlaneOrientationSequence",
     "PixelMeasuresSequence",
     "PixelValueTransformationSequence",
-    "RealWorldValueMappingSequence",
     "FrameContentSequence",
     "MRImageFrameTypeSequence",
     "MRTimingAndRelatedParametersSequence",
     "MREchoSequence",
     "MRModifierSequence",
     "MRDiffusionSequence",
+    "UnassignedPerFrameConvertedAttributesSequence",
+    "UnassignedSharedConvertedAttributesSequence",
 )
 
 
@@ -40,7 +41,8 @@ class Tags:
         self.dataset = dataset
         own = dataset.get("PerFrameFunctionalGroupsSequence") or []
         shared = dataset.get("SharedFunctionalGroupsSequence") or []
-        self._layers = [*_groups([*own[frame : frame + 1], *shared[:1]]), dataset]
+        holders = [*own[frame : frame + 1], *shared[:1]]
+        self._layers = [*_groups(holders), *holders, dataset]
 
     def values(self, *keywords: str) -> list[Any]:
         """The values of the first of these attributes to have any."""
@@ -72,6 +74,15 @@ class Tags:
             return self.number(*keywords)
         except (ValueError, TypeError, OverflowError):
             return None
+
+    def value_maps(self) -> list[tuple[str, "Tags"]]:
+        """Each real-world value map, after the code of its unit."""
+        maps = [Tags(item) for item in self.values("RealWorldValueMappingSequence")]
+        return [
+            (Tags(unit).text("CodeValue"), mapping)
+            for mapping in maps
+            for unit in mapping.values("MeasurementUnitsCodeSequence")
+        ]
 
 
 def _groups(holders: Sequence[Dataset]) -> Iterator[Dataset]:

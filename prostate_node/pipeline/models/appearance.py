@@ -7,8 +7,11 @@ import numpy as np
 from scipy import ndimage
 
 from prostate_node.pipeline.geometry import Array
+from prostate_node.pipeline.models.preprocessing import adc_factor
 
 WINDOW_MM = 120
+# The 90th percentile of a pelvic ADC map, from little bladder in view to much.
+BRIGHT_ADC_UM2_S = (900, 3300)
 
 
 class Kind(StrEnum):
@@ -46,7 +49,7 @@ def central_window(slices: Array, pixel_yx_mm: Array) -> Array:
 
 
 def describe(window: Array) -> Array:
-    """Histogram, texture and layout. None depends on the signal's scale, or on flips and turns."""
+    """Histogram, texture, layout, and whether the scale could be an ADC's. Flips change none."""
     image = np.clip(window / max(np.percentile(window, 99.5), 1e-30), 0, 1.5)
     spread = image.std() + 1e-3
     standard = (image - image.mean()) / spread
@@ -62,6 +65,7 @@ def describe(window: Array) -> Array:
     return np.array(
         [
             *np.percentile(image, [2, 10, 25, 50, 75, 90]),
+            adc_factor(np.percentile(window, 90), BRIGHT_ADC_UM2_S) is not None,
             spread,
             np.cbrt((standard**3).mean()),
             middle.mean(),

@@ -11,6 +11,8 @@ from prostate_node.pipeline.geometry import Array
 T2_WINDOW = 128
 STANDARD_B_VALUE = 1400
 MIN_HIGH_B_VALUE = 500
+# What to multiply by for µm²/s, from that itself, 10⁻³ mm²/s, mm²/s and m²/s.
+ADC_FACTORS = (1, 1e3, 1e6, 1e12)
 
 
 class Zone(IntEnum):
@@ -26,7 +28,13 @@ def anatomy_channels(t2: Array) -> Array:
     if sample.size == 0 or np.ptp(sample) == 0:
         return np.zeros((1, *t2.shape), np.float32)
     standard = np.clip((t2 - sample.mean()) / sample.std(), -4, 5)
-    return np.nan_to_num(standard, copy=False).astype(np.float32, copy=False)[None]
+    return np.asarray(np.nan_to_num(standard, copy=False)[None], np.float32)
+
+
+def adc_factor(value: float, expected_um2_s: tuple[float, float]) -> float | None:
+    """The factor to µm²/s that brings `value` into the expected range, if any does."""
+    low, high = expected_um2_s
+    return next((factor for factor in ADC_FACTORS if low <= value * factor <= high), None)
 
 
 def at_standard_b(high_b: Array, b_value: float, adc_um2_s: Array) -> Array:

@@ -1,0 +1,54 @@
+import pytest
+from hypothesis import settings
+
+from prostate_node import api
+from prostate_node.pipeline.models.manifest import load_series_model
+from prostate_node.training.phantom import make_phantom
+from prostate_node.training.phantom_dicom import phantom_study
+from tests.support.dicom import save
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def models():
+    return api.load_bundle()
+
+
+@pytest.fixture(scope="session")
+def series_model():
+    return load_series_model()
+
+
+@pytest.fixture(scope="session")
+def phantom():
+    return make_phantom()
+
+
+@pytest.fixture
+def images(phantom):
+    """The phantom's DICOM images, to change at will. Series 1 is T2, 2 DWI and 3 ADC."""
+    return phantom_study(phantom)
+
+
+@pytest.fixture(scope="session")
+def phantom_folder(phantom, tmp_path_factory):
+    return save(phantom_study(phantom), tmp_path_factory.mktemp("phantom"))
+
+
+@pytest.fixture(scope="session")
+def phantom_result(phantom_folder, tmp_path_factory):
+    (result,) = api.analyze(phantom_folder, out=tmp_path_factory.mktemp("results"))
+    return result
+
+
+@pytest.fixture
+def analyze(tmp_path):
+    """Save images as one study, and analyse it."""
+
+    def run(images, **options):
+        (result,) = api.analyze(save(images, tmp_path / "in"), out=tmp_path / "out", **options)
+        return result
+
+    return run

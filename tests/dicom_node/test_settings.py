@@ -1,0 +1,59 @@
+from pathlib import Path
+
+import pytest
+
+from prostate_node.dicom_node.settings import load_settings
+from prostate_node.pipeline.choice import SeriesChoice
+from prostate_node.pipeline.errors import UsageError
+
+SAMPLE = (Path(__file__).parents[2] / "deploy" / "node.toml").read_text()
+LEAST = '[listener]\ncallers = [{ ae_title = "PACS" }]\n'
+
+
+@pytest.fixture
+def load(tmp_path):
+    def from_text(text):
+        (tmp_path / "node.toml").write_bytes(text.encode())
+        return load_settings(tmp_path / "node.toml")
+
+    return from_text
+
+
+def test_the_sample_loads_also_from_a_windows_editor(load, tmp_path):
+    settings = load(SAMPLE)
+    assert (settings.data_dir, settings.destinations[0].port) == (tmp_path / "data", 4242)
+    assert load("\ufeff" + SAMPLE.replace("\n", "\r\n")) == settings
+
+
+def test_the_defaults_are_loopback_and_thirty_seconds(load):
+    settings = load(LEAST)
+    assert (settings.listener.host, settings.studies.quiet_s) == ("127.0.0.1", 30)
+
+
+def test_the_environment_wins_key_by_key(load, monkeypatch):
+    monkeypatch.setenv("PROSTATE_NODE_LISTENER__PORT", "104")
+    monkeypatch.setenv("PROSTATE_NODE_SERIES__ADC", "7")
+    settings = load(SAMPLE)
+    assert (settings.listener.port, settings.listener.callers[0].ae_title) == (104, "PACS")
+    assert settings.series.adc == 7
+
+
+def test_series_rules(load):
+    assert load(LEAST + '[series]\nt2 = "*tra*"\nadc = 7').series == SeriesChoice("*tra*", 7)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "listener: Field required"),
+        ("[listener]\ncallers = []", "listener.callers"),
+        (LEAST + "prot = 104", "listener.prot"),
+        (LEAST + "[series]\ndwi = 3", "series.dwi"),
+        (LEAST + 'ae_title = "LONGER_THAN_SIXTEEN"', "'LONGER_THAN_SIXTEEN' is not an AE title"),
+        (LEAST + "port = ", "line 3|end of document"),
+        (SAMPLE + SAMPLE[SAMPLE.index("[[destinations]]") :], "a name of its own"),
+    ],
+)
+def test_a_mistake_is_named(text, message, load):
+    with pytest.raises(UsageError, match=message):
+        load(text)

@@ -1,0 +1,170 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from prostate_node.pipeline.choice import AUTOMATIC, SeriesChoice
+from prostate_node.pipeline.dicom.inventory import take_inventory
+from prostate_node.pipeline.dicom.selection import select_exam
+from prostate_node.pipeline.dicom.studies import each_study
+from prostate_node.pipeline.errors import Declined
+from tests.support import forms
+from tests.support.dicom import (
+    as_study,
+    change,
+    copied,
+    load,
+    map_pixels,
+    new_series,
+    series,
+    without,
+)
+from tests.support.outside import data
+
+T2, DWI, ADC = 1, 2, 3
+
+
+@pytest.fixture
+def select(series_model, tmp_path):
+    return lambda images, choice=AUTOMATIC: select_exam(
+        as_study(images, tmp_path), series_model, choice
+    )
+
+
+@pytest.fixture
+def roles(series_model, tmp_path):
+    def of(images):
+        rows = take_inventory(as_study(images, tmp_path), series_model).rows
+        return [(row.series_number, row.role) for row in rows]
+
+    return of
+
+
+@pytest.mark.parametrize(
+    ("tags", "role"),
+    [
+        ({}, "t2_axial"),
+        ({"ImageType": ["DERIVED", "SECONDARY"]}, "t2_axial"),
+        ({"EchoTime": 11, "RepetitionTime": 550}, "t1"),
+        ({"ScanningSequence": "GR", "EchoTime": 2, "RepetitionTime": 4}, "t1"),
+        ({"ScanOptions": "FS"}, "other"),
+        ({"ScanningSequence": ["SE", "IR"], "InversionTime": 200}, "other"),
+        ({"ImageType": ["ORIGINAL", "PRIMARY", "LOCALIZER"]}, "localizer"),
+        ({"ImageType": ["ORIGINAL", "PRIMARY", "DIFFUSION", "MOSAIC"]}, "other"),
+        ({"ImageType": ["DERIVED", "PRIMARY", "DIFFUSION", "EXP"]}, "exponential_adc"),
+        ({"ImageType": ["DERIVED", "PRIMARY", "DIFFUSION", "CALC_BVALUE"]}, "dwi_computed"),
+        ({"RescaleType": "10^-3 mm^2/s"}, "adc"),
+    ],
+    ids=str,
+)
+def test_tags_give_the_role(tags, role, images, roles):
+    assert roles(change(series(images, T2), **tags)) == [(T2, role)]
+
+
+def test_a_localizer_inside_a_series_is_set_apart(images, roles):
+    t2 = series(images, T2)
+    scout = copied(t2[:1], ImageOrientationPatient=[0, 1, 0, 0, 0, -1])
+    assert sorted(roles(t2 + scout)) == [(T2, "localizer"), (T2, "t2_axial")]
+
+
+def test_roles_in_a_full_real_study(series_model):
+    (study,) = each_study([data("studies", "ProstateX-0207")])
+    assert Counter(row.role for row in take_inventory(study, series_model).rows) == {
+        "t2_sagittal": 1,
+        "t2_axial": 2,
+        "t2_coronal": 2,
+        "dwi": 1,
+        "adc": 1,
+        "dwi_computed": 1,
+        "other": 1,
+        "dynamic": 45,
+    }
+
+
+def test_pixels_give_the_roles_when_every_tag_is_gone(roles):
+    images = without(load(data("studies", "ProstateX-0000")), 9)
+    images += forms.exponential_adc(images, 9)
+    assert roles(forms.RECOMPUTED["no-tags-at-all"](images)) == [
+        (3, "t2_sagittal"),
+        (4, "t2_axial"),
+        (5, "t2_coronal"),
+        (6, "dwi"),
+        (7, "adc"),
+        (8, "dwi"),
+        (9, "exponential_adc"),
+    ]
+
+
+def test_the_latest_whole_t2_is_taken(images, select):
+    t2 = change(series(images, T2), AcquisitionTime="120000")
+    repeats = new_series(t2, 5, AcquisitionTime="121000") + new_series(
+        t2, 6, AcquisitionTime="120500"
+    )
+    exam = select(images + repeats + new_series(t2[:3] + t2[4:], 7, AcquisitionTime="123000"))
+    assert exam.t2.series_number == 5
+    assert any(warning.startswith("Series 7 has missing slices") for warning in exam.warnings)
+
+
+def test_a_repeat_within_one_series_is_not_mixed_with_the_first_try(images, select):
+    t2 = change(series(images, T2), AcquisitionNumber=1)
+    scan = select(t2 + copied(t2[::2], AcquisitionNumber=2)).t2
+    assert {frame.acquisition for frame in scan.frames} == {1}
+
+
+def test_repeated_diffusion_keeps_each_adc_with_its_own_images(images, select):
+    change(images, AcquisitionTime="120000")
+    dwi = [image for image in series(images, DWI) if image.DiffusionBValue <= 800]
+    later = new_series(dwi, 4, AcquisitionTime="121000")
+    later += new_series(series(images, ADC), 5, AcquisitionTime="121000")
+    pairs = select(images + later).diffusion
+    found = [(p.adc.series_number, p.high_b.series_number, p.high_b.b_value) for p in pairs[:2]]
+    assert found == [(5, 4, 800), (3, 2, 1400)]
+
+
+def test_an_adc_is_never_fitted_to_computed_images(images, select):
+    computed = ["DERIVED", "PRIMARY", "DIFFUSION", "CALC_BVALUE"]
+    change(
+        [image for image in series(images, DWI) if image.DiffusionBValue > 50], ImageType=computed
+    )
+    assert select(without(images, ADC)).diffusion == ()
+
+
+def test_an_untagged_b0_counts_as_zero_and_the_fit_is_exact(images, select):
+    low = change(
+        [image for image in images if image.get("DiffusionBValue") == 50], DiffusionBValue=None
+    )
+    high = copied(low, DiffusionBValue=1000.0)
+    map_pixels(low, lambda pixels: np.full_like(pixels, 10000))
+    map_pixels(high, lambda pixels: np.full_like(pixels, 3679))
+    adc = select(series(images, T2) + low + high).diffusion[0].adc
+    assert adc.fitted_to == (0, 1000)
+    assert np.allclose(adc.read(), 1000, atol=0.1)
+
+
+def test_philips_series_are_brought_to_one_scale_for_a_fit(images, select):
+    kept = series(images, T2)
+    for number, (b_value, stored, slope) in enumerate([(50, 10000, 2.0), (800, 9447, 4.0)], 5):
+        frames = new_series([i for i in images if i.get("DiffusionBValue") == b_value], number)
+        for frame in map_pixels(frames, lambda pixels, stored=stored: np.full_like(pixels, stored)):
+            frame.ImageType = ["ORIGINAL", "PRIMARY", "DIFFUSION", "TRACEW"]
+            frame.private_block(0x2005, "Philips MR Imaging DD 001", create=True).add_new(
+                0x0E, "FL", slope
+            )
+        kept += frames
+    assert np.allclose(select(kept).diffusion[0].adc.read(), 1000, atol=0.5)
+
+
+@pytest.mark.parametrize(("wanted", "taken"), [(None, 5), (1, 1), ("synth*T2", 1), ("*none*", 5)])
+def test_an_admin_can_name_the_series(wanted, taken, images, select):
+    images += new_series(series(images, T2), 5, SeriesDescription="Repeat")
+    assert select(images, SeriesChoice(t2=wanted)).t2.series_number == taken
+
+
+def test_a_series_number_that_is_not_there_is_declined(images, select):
+    with pytest.raises(Declined, match="Series 44 was asked for"):
+        select(images, SeriesChoice(adc=44))
+
+
+def test_spellings_of_one_name_are_one_patient(images, select):
+    change(series(images, ADC), PatientName="Synthetic^Phantom^^Mr", PatientID="")
+    assert select(images).t2.series_number == T2
