@@ -23,9 +23,11 @@ test: install
 # The starter bundle. ProstateX-0000 and 0207 are for testing, and must never be listed here.
 DATA ?= ../shared/data
 BUNDLE ?= prostate_node/pipeline/models/starter
-CANCER_FREE := $(addprefix $(DATA)/studies/ProstateX-,0001 0003 0004 0006 0007 0009)
+BACKGROUNDS := $(addprefix $(DATA)/studies/ProstateX-,0001 0003 0006 0007 0009)
+# Its benign finding looks just like a cancer, and would teach the network to pass real ones over.
+LOOK_ALIKE := $(DATA)/studies/ProstateX-0004
 
 weights: install
-	$(BIN)/prostate-node train series $(CANCER_FREE) --out $(BUNDLE)
+	$(BIN)/prostate-node train series $(BACKGROUNDS) $(LOOK_ALIKE) --out $(BUNDLE)
 	$(BIN)/prostate-node train anatomy $(DATA)/nci-isbi --out $(BUNDLE)
-	$(BIN)/prostate-node train lesions $(CANCER_FREE) --out $(BUNDLE)
+	$(BIN)/prostate-node train lesions $(BACKGROUNDS) --out $(BUNDLE)

@@ -3,8 +3,8 @@
 import json
 import shutil
 import time
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
@@ -16,7 +16,7 @@ from pydicom.dataset import Dataset
 from prostate_node.dicom_node.database import OutboxRow, StudyRow
 from prostate_node.dicom_node.ledger import Ledger
 from prostate_node.dicom_node.listener import Listener, Received
-from prostate_node.dicom_node.node import running_node
+from prostate_node.dicom_node.node import Node, running_node
 from prostate_node.dicom_node.sender import store
 from prostate_node.dicom_node.settings import (
     Caller,
@@ -58,23 +58,30 @@ def read_images(path: Path) -> list[Dataset]:
 def round_trip(images: Sequence[Dataset], out: Path) -> list[RoundTrip]:
     """Push images from the PACS to the node, and copy each study's results under `out`."""
     inbox: list[Received] = []
-    with (
-        TemporaryDirectory(prefix="prostate-node-") as data_dir,
-        closing(Listener(_listener(PACS, caller=NODE), inbox.append)) as pacs,
-    ):
-        # Not validated, which would let the environment point the demo at a real node's things.
-        settings = Settings.model_construct(
-            data_dir=Path(data_dir),
-            listener=_listener(NODE, caller=PACS),
-            studies=StudySettings(quiet_s=0.5),
-            destinations=(Destination(name="pacs", ae_title=PACS, host=LOOPBACK, port=pacs.port),),
-        )
-        with running_node(settings) as node:
+    with TemporaryDirectory(prefix="prostate-node-") as data_dir:
+        with loopback_node(Path(data_dir), inbox.append, quiet_s=0.5) as node:
             to_node = Destination(name="node", ae_title=NODE, host=LOOPBACK, port=node.port)
             if refusals := set(filter(None, store(images, to_node, calling=PACS))):
                 raise RuntimeError("; ".join(refusals))
             studies = _wait_until_done(node.ledger, limit=len(images))
         return [_collect(study, Path(data_dir), out, inbox) for study in studies]
+
+
+@contextmanager
+def loopback_node(
+    data_dir: Path, on_result: Callable[[Received], None], *, quiet_s: float
+) -> Iterator[Node]:
+    """A node that delivers to a stand-in PACS, both on free ports."""
+    with closing(Listener(_listener(PACS, caller=NODE), on_result)) as pacs:
+        # Built directly, so that the environment cannot point it at a real node's folder or PACS.
+        settings = Settings.model_construct(
+            data_dir=data_dir,
+            listener=_listener(NODE, caller=PACS),
+            studies=StudySettings(quiet_s=quiet_s),
+            destinations=(Destination(name="pacs", ae_title=PACS, host=LOOPBACK, port=pacs.port),),
+        )
+        with running_node(settings) as node:
+            yield node
 
 
 def _listener(title: str, *, caller: str) -> ListenerSettings:

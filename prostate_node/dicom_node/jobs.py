@@ -58,14 +58,19 @@ class Jobs:
                 report = asdict(Report("failed", f"Gave up after {ATTEMPTS} tries. {cause}"))
             finish_step(study, changes, report)
 
-        self._workflow = workflow
+        self._workflow, self._finish = workflow, finish
         DBOS.launch()
         DBOS.register_queue(QUEUE, worker_concurrency=1, polling_interval_sec=0.1)
 
     def enqueue(self, study: str, changes: int) -> None:
         """Asking twice for the same state of a study runs it once."""
-        with SetWorkflowID(f"{study}-{changes}"):
-            DBOS.enqueue_workflow(QUEUE, self._workflow, study, changes)
+        job = f"{study}-{changes}"
+        known = DBOS.get_workflow_status(job)
+        if known is None:
+            with SetWorkflowID(job):
+                DBOS.enqueue_workflow(QUEUE, self._workflow, study, changes)
+        elif known.status in ("ERROR", "MAX_RECOVERY_ATTEMPTS_EXCEEDED"):
+            self._finish(study, changes, Report("failed", "Its job was interrupted too often."))
 
     def close(self) -> None:
         DBOS.destroy(destroy_registry=True, workflow_completion_timeout_sec=DRAIN_S)

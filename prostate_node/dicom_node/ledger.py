@@ -63,10 +63,13 @@ class Ledger:
         if not known and not self.note_study(study, quiet_s):
             self.note_image(study, quiet_s)  # Another association entered it just now.
 
-    def restart_quiet_time(self, quiet_s: float) -> None:
-        """While the node was down, senders were not quiet: they were turned away."""
+    def resume(self, quiet_s: float) -> None:
+        """Give unfinished studies a new quiet time: senders were not quiet, but turned away.
+
+        Those already queued are then offered to the queue again, in case it has lost them.
+        """
         with self._session() as session:
-            waiting = update(StudyRow).where(StudyRow.due_at.is_not(None))
+            waiting = update(StudyRow).where(StudyRow.changes > StudyRow.analysed)
             session.execute(waiting.values(due_at=self._clock() + quiet_s))
 
     def ask_again(self, study: str, choice: SeriesChoice) -> None:

@@ -41,7 +41,7 @@ def running_node(settings: Settings) -> Iterator[Node]:
         analyser = Analyser(data_dir, settings.bundle, settings.studies.analysis_timeout_s)
         work = _Work(settings, spool, ledger, parts.enter_context(closing(analyser)))
         jobs = parts.enter_context(closing(Jobs(data_dir, work.analyse, work.finish)))
-        ledger.restart_quiet_time(settings.studies.quiet_s)
+        ledger.resume(settings.studies.quiet_s)
         listener = parts.enter_context(closing(Listener(settings.listener, work.receive)))
 
         # One thread for each timer, so that a dead destination holds up no other.

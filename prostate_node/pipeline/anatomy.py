@@ -15,7 +15,7 @@ from prostate_node.pipeline.models.preprocessing import Zone, anatomy_channels
 
 SEARCH_FIELD_ZYX_MM = (240, 256, 256)
 CLOSE_MARGIN_ZYX_MM = (18, 25, 25)
-CLOSE_FIELD_MIN_ZYX_MM = (72, 102, 102)
+CLOSE_FIELD_RANGE_ZYX_MM = (72, 102, 102), (150, 160, 160)
 
 PLAUSIBLE_VOLUME_ML = (8, 500)
 MIN_CONFIDENCE = 0.85
@@ -56,7 +56,7 @@ def segment_anatomy(t2: Volume, stage: Stage) -> Anatomy:
     _, found = _look(t2, grid, stage, mirror=False)
 
     centre, size = t2.grid.upright_bounds(Volume(found, grid).points_lps_mm())
-    field = np.maximum(size + 2 * np.array(CLOSE_MARGIN_ZYX_MM), CLOSE_FIELD_MIN_ZYX_MM)
+    field = np.clip(size + 2 * np.array(CLOSE_MARGIN_ZYX_MM), *CLOSE_FIELD_RANGE_ZYX_MM)
     grid = sampling.grid_around(t2.grid, centre, field)
     chances, gland = _look(t2, grid, stage, mirror=True)
 

@@ -5,6 +5,7 @@ from xml.sax.saxutils import escape
 
 from PIL import Image as Picture
 from pydicom.dataset import Dataset
+from reportlab import rl_config
 from reportlab.lib import colors
 from reportlab.lib.pagesizes import A4
 from reportlab.lib.styles import ParagraphStyle
@@ -14,6 +15,8 @@ from reportlab.platypus import Flowable, Image, KeepInFrame, Paragraph, SimpleDo
 from prostate_node.reporting import wording
 from prostate_node.reporting.names import Record
 from prostate_node.reporting.picture import MAX_ROWS
+
+rl_config.useA85 = False  # Spelling the picture out in ASCII would take most of the time.
 
 MARGIN = 16 * mm
 WIDTH = A4[0] - 2 * MARGIN - 12

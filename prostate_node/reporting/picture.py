@@ -55,17 +55,21 @@ def _row(findings: Findings, lesion: Lesion | None) -> list[Image.Image]:
     if not assessment:
         return [_panel(t2, np.percentile(t2, 99.5), title, outlines)]
 
-    for other in assessment.lesions:
-        if (mask := assessment.mask.voxels == other.number)[z].any():
-            edge = outline(mask)
-            outlines.append((ndimage.maximum_filter(edge, 2), wording.LESION_COLOUR))
+    numbers = {}
+    for number in np.setdiff1d(assessment.mask.voxels[z], [0]):
+        edge = outline(assessment.mask.voxels == number)
+        outlines.append((ndimage.maximum_filter(edge, 2), wording.LESION_COLOUR))
+        numbers |= {str(number): (x, y - 3) for y, x in np.argwhere(edge)[:1].tolist()}
     adc, high_b = (resample(v, view)[0] for v in (assessment.adc_um2_s, assessment.high_b))
     brightest = np.percentile(assessment.high_b.voxels, 99.95)
-    return [
+    panels = [
         _panel(t2, np.percentile(t2, 99.5), title, outlines),
         _panel(adc, ADC_WINDOW_UM2_S, "ADC", outlines[1:]),
         _panel(high_b, brightest, f"b = {STANDARD_B_VALUE}", outlines[1:]),
     ]
+    for label, above_lesion in numbers.items():
+        _write(panels[0], above_lesion, label, "mb")
+    return panels
 
 
 def _view(findings: Findings, z: int) -> Grid:

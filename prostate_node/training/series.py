@@ -10,6 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
 from prostate_node.pipeline.dicom.roles import judge_study, middle_window
+from prostate_node.pipeline.dicom.rules import Verdict
 from prostate_node.pipeline.dicom.studies import Study, each_study
 from prostate_node.pipeline.errors import UsageError
 from prostate_node.pipeline.geometry import Array
@@ -65,7 +66,7 @@ def _describe_patient(study: Study, variants: int, rng: np.random.Generator) -> 
     windows = [
         (next(iter(verdict.odds)), middle_window(stack))
         for stack, verdict in judge_study(study).items()
-        if verdict and len(verdict.odds) == 1 and not stack.defect
+        if isinstance(verdict, Verdict) and len(verdict.odds) == 1 and not stack.defect
     ]
     return Patient(
         real=[(kind, describe(window)) for kind, window in windows],

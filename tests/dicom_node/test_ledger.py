@@ -51,6 +51,14 @@ def test_an_image_that_lands_as_the_study_is_queued_is_not_forgotten(ledger, clo
     assert (ledger.study("a").state, complete(ledger)) == ("receiving", [("a", 2)])
 
 
+def test_after_a_restart_a_queued_study_is_offered_again(ledger, clock):
+    ledger.note_queued("a", 1)
+    ledger.resume(quiet_s=30)
+    assert complete(ledger) == []
+    clock.now += 30
+    assert complete(ledger) == [("a", 1)]
+
+
 def test_a_replayed_job_fills_the_outbox_once(ledger):
     for _ in range(2):
         ledger.note_analysed("a", 1, REPORT, ["x", "y"])

@@ -15,7 +15,7 @@ def demo(
         "demo-results"
     ),
 ) -> None:
-    """Push a study from a stand-in PACS to a node on loopback, and show what comes back."""
+    """Push a study through a node on loopback, and show what comes back."""
     from prostate_node.dicom_node.cli.show import DECLINED_EXIT, say, show_result
     from prostate_node.dicom_node.demonstration import read_images, round_trip
     from prostate_node.reporting.wording import RESEARCH_USE

@@ -46,7 +46,7 @@ def studies(
     config: Config = NODE_TOML,
     limit: Annotated[int, typer.Option(help="How many of the latest to list.", min=1)] = 20,
 ) -> None:
-    """List a node's studies: their state, why any was declined, and their deliveries."""
+    """List a node's studies, with their outcomes and deliveries."""
     from prostate_node.dicom_node.cli.show import say
 
     with closing(_open_ledger(config)) as ledger:

@@ -33,7 +33,7 @@ def anatomy(
 
 
 @app.command()
-def lesions(studies: Studies, out: Out, steps: Steps = 6000, seed: Seed = 0) -> None:
+def lesions(studies: Studies, out: Out, steps: Steps = 4000, seed: Seed = 0) -> None:
     """Train the lesion network on lesions simulated in cancer-free studies.
 
     The bundle must already have its series and anatomy models.

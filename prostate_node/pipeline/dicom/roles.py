@@ -46,13 +46,13 @@ class Classified:
     by_pixels: bool = False
 
 
-def judge_study(study: Study) -> dict[Stack, Verdict | None]:
-    """What the tags say of each stack; None for a localizer."""
+def judge_study(study: Study) -> dict[Stack, Verdict | str]:
+    """What the tags say of each stack, or why it is a localizer."""
     by_series = defaultdict(list)
     for stack in study.stacks:
         by_series[stack.series].append(stack)
     return {
-        stack: None if _is_localizer(stack, siblings) else judge_tags(stack, siblings)
+        stack: _as_localizer(stack, siblings) or judge_tags(stack, siblings)
         for siblings in by_series.values()
         for stack in siblings
     }
@@ -69,18 +69,22 @@ def middle_window(stack: Stack) -> Array:
     return central_window(read_pixels(frames), np.array(stack.first.plane.pixel_yx_mm))
 
 
-def _is_localizer(stack: Stack, siblings: list[Stack]) -> bool:
+def _as_localizer(stack: Stack, siblings: list[Stack]) -> str | None:
+    """Why the stack is a localizer, if it is."""
     if "LOCALIZER" in stack.contrast.image_type:
-        return True
+        return "ImageType says LOCALIZER"
     if len(stack.slices) > MAX_LOCALIZER_SLICES:
-        return False
-    coarse = (stack.first.thickness_mm or 0) >= 5 and not any(s.contrast.b_value for s in siblings)
-    return coarse or any(other.grid.plane != stack.grid.plane for other in siblings)
+        return None
+    if any(other.grid.plane != stack.grid.plane for other in siblings):
+        return "a few slices in a series of several planes"
+    if (stack.first.thickness_mm or 0) >= 5 and not any(s.contrast.b_value for s in siblings):
+        return "a few thick slices"
+    return None
 
 
-def _classify(stack: Stack, verdict: Verdict | None, model: AppearanceModel) -> Classified:
-    if verdict is None:
-        return Classified(stack, Role.LOCALIZER, "marked so, or a few thick or crossing slices")
+def _classify(stack: Stack, verdict: Verdict | str, model: AppearanceModel) -> Classified:
+    if isinstance(verdict, str):
+        return Classified(stack, Role.LOCALIZER, verdict)
     kind, reason = next(iter(verdict.odds)), verdict.reason
     if by_pixels := len(verdict.odds) > 1:
         kind, why = _weigh_pixels(stack, verdict, model)

@@ -120,7 +120,7 @@ def _why_no_t2(study: Study) -> str:
     if not study.stacks:
         causes = "; ".join(sorted(set(study.left_out.values())))
         return "The study has no usable MR images" + (f" ({causes})." if causes else ".")
-    return "The study has no axial T2 series without fat suppression."
+    return "The study has no axial T2 series, or only a fat-suppressed one."
 
 
 def _why_no_pair(maps: list[Scan], weighted: list[Classified]) -> str:
