@@ -55,7 +55,7 @@ def _row(findings: Findings, lesion: Lesion | None) -> list[Image.Image]:
     if not assessment:
         return [_panel(t2, np.percentile(t2, 99.5), title, outlines)]
 
-    numbers = {}
+    numbers: dict[str, tuple[int, int]] = {}
     for number in np.setdiff1d(assessment.mask.voxels[z], [0]):
         edge = outline(assessment.mask.voxels == number)
         outlines.append((ndimage.maximum_filter(edge, 2), wording.LESION_COLOUR))
