@@ -21,7 +21,7 @@ from prostate_node.pipeline.models.preprocessing import (
 
 MARGIN_ZYX_MM = (6, 14, 14)
 # Shares of the gland that diffusion must cover: to be used at all, and to go without a warning.
-MIN_COVERAGE, FULL_COVERAGE = 0.8, 0.97
+MIN_COVERAGE, FULL_COVERAGE = 0.9, 0.97
 
 GLAND_ADC_UM2_S = (500, 2200)
 # Tissue of high ADC is also bright at b = 0, so the two contrasts cancel at about this b-value.

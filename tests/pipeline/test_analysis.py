@@ -38,7 +38,7 @@ def test_the_phantoms_gland_and_lesion_are_found(phantom, phantom_result):
 
 
 def test_lesions_come_highest_score_first_and_left_stays_left(analyze):
-    tumours = [Tumour((13, 13, 0)), Tumour((-6, -9, 9), (6, 6, 6))]
+    tumours = [Tumour((14, 14, -3)), Tumour((-6, -9, 9), (6, 6, 6))]
     lesions = analyze(phantom_study(make_phantom(tumours))).record["lesions"]
     assert [lesion["number"] for lesion in lesions] == [1, 2]
     assert lesions[0]["score"] >= lesions[1]["score"]
