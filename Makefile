@@ -31,3 +31,4 @@ weights: install
 	$(BIN)/prostate-node train series $(BACKGROUNDS) $(LOOK_ALIKE) --out $(BUNDLE)
 	$(BIN)/prostate-node train anatomy $(DATA)/nci-isbi --out $(BUNDLE)
 	$(BIN)/prostate-node train lesions $(BACKGROUNDS) --out $(BUNDLE)
+	$(BIN)/prostate-node train anatomy $(DATA)/nci-isbi --out $(BUNDLE) --add --seed 1 --steps 6000

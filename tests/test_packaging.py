@@ -23,6 +23,6 @@ def test_the_wheel_holds_the_weights_and_the_migrations(tmp_path):
     starter = "prostate_node/pipeline/models/starter"
     assert shipped >= {
         *(f"{starter}/{name}" for name in ("bundle.json", "MODEL_CARD.md")),
-        *(f"{starter}/{stage}.safetensors" for stage in ("anatomy", "lesions")),
+        *(f"{starter}/{stage}-1.safetensors" for stage in ("anatomy", "lesions")),
         "prostate_node/dicom_node/migrations/env.py",
     }

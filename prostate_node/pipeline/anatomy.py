@@ -1,7 +1,8 @@
 """Find the gland and its zones on T2, or decline."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import cycle, islice
 
 import numpy as np
 from scipy import ndimage
@@ -12,13 +13,18 @@ from prostate_node.pipeline.itk import resample
 from prostate_node.pipeline.models.bundle import Stage
 from prostate_node.pipeline.models.plan import Sampling
 from prostate_node.pipeline.models.preprocessing import Zone, anatomy_channels
+from prostate_node.pipeline.models.unet import UNet
 
 SEARCH_FIELD_ZYX_MM = (240, 256, 256)
 CLOSE_MARGIN_ZYX_MM = (18, 25, 25)
 CLOSE_FIELD_RANGE_ZYX_MM = (72, 102, 102), (150, 160, 160)
+# The close look is a mean over these magnifications, which an ensemble's networks take in turn.
+CLOSE_ZOOMS = (1, 1.23)
 
 PLAUSIBLE_VOLUME_ML = (8, 500)
-MIN_CONFIDENCE = 0.85
+# Mean probability in the mask. On held-out volumes a gland has over 0.9, or 0.8 when badly
+# degraded; what is found once it is painted out has about 0.6.
+MIN_CONFIDENCE = 0.75
 # The gland's area on the first or last slice, as a share of its largest section.
 CUT_OFF_SHARE = 0.75
 
@@ -47,28 +53,43 @@ class Anatomy:
 def segment_anatomy(t2: Volume, stage: Stage) -> Anatomy:
     """Search the whole field, then look again with the gland in the middle.
 
-    The second look makes the result independent of the field of view and of where in it the
+    Looking again makes the result independent of the field of view and of where in it the
     patient lay.
     """
-    sampling = stage.plan.sampling
+    sampling, threshold = stage.plan.sampling, stage.plan.threshold
     field = np.minimum(t2.grid.upright_extent_zyx_mm, SEARCH_FIELD_ZYX_MM)
     grid = sampling.grid_around(t2.grid, t2.grid.centre_lps_mm, field)
-    _, found = _look(t2, grid, stage, mirror=False)
+    found = _surest_part(_look(t2, grid, stage.networks[0], mirror=False).sum(0), threshold)
 
     centre, size = t2.grid.upright_bounds(Volume(found, grid).points_lps_mm())
     field = np.clip(size + 2 * np.array(CLOSE_MARGIN_ZYX_MM), *CLOSE_FIELD_RANGE_ZYX_MM)
-    grid = sampling.grid_around(t2.grid, centre, field)
-    chances, gland = _look(t2, grid, stage, mirror=True)
-
-    anatomy = Anatomy(t2, _zones_on(t2.grid, chances, grid, stage.plan.threshold))
-    _check_plausible(anatomy, confidence=float(1 - chances[0][gland].mean()))
+    box = t2.grid.box_under(sampling.grid_around(t2.grid, centre, field))
+    peripheral, transition = _look_closely(t2, centre, field, stage, onto=t2.grid.crop(box))
+    in_gland = peripheral + transition
+    gland = ndimage.binary_fill_holes(_surest_part(in_gland, threshold), axes=(1, 2))
+    zones = np.zeros(t2.grid.shape_zyx, np.uint8)
+    zones[box] = gland * np.where(peripheral > transition, Zone.PERIPHERAL, Zone.TRANSITION)
+    anatomy = Anatomy(t2, Volume(zones, t2.grid))
+    _check_plausible(anatomy, confidence=float(in_gland[gland].mean()))
     return anatomy
 
 
-def _look(t2: Volume, grid: Grid, stage: Stage, *, mirror: bool) -> tuple[Array, Array]:
+def _look_closely(
+    t2: Volume, centre_lps_mm: Array, field_zyx_mm: Array, stage: Stage, *, onto: Grid
+) -> Array:
+    looks, count = [], max(len(CLOSE_ZOOMS), len(stage.networks))
+    for zoom, network in islice(zip(cycle(CLOSE_ZOOMS), cycle(stage.networks)), count):
+        sampling = replace(stage.plan.sampling, pixel_mm=stage.plan.sampling.pixel_mm / zoom)
+        grid = sampling.grid_around(t2.grid, centre_lps_mm, field_zyx_mm / [1, zoom, zoom])
+        zones = _look(t2, grid, network, mirror=True)
+        looks.append([resample(Volume(zone, grid), onto) for zone in zones])
+    return np.asarray(np.mean(looks, axis=0))
+
+
+def _look(t2: Volume, grid: Grid, network: UNet, *, mirror: bool) -> Array:
+    """Each zone's probability, on `grid`."""
     channels = anatomy_channels(resample(t2, grid, outside=np.nan))
-    chances = stage.network.predict(channels, mirror=mirror)
-    return chances, _surest_part(1 - chances[0], stage.plan.threshold)
+    return network.predict(channels, mirror=mirror)[1:]
 
 
 def _surest_part(chances: Array, threshold: float) -> Array:
@@ -78,16 +99,6 @@ def _surest_part(chances: Array, threshold: float) -> Array:
     if not count:
         raise Declined("No prostate was found on the axial T2.")
     return np.asarray(parts == np.bincount(parts[mask], chances[mask] ** 32).argmax())
-
-
-def _zones_on(t2: Grid, chances: Array, grid: Grid, threshold: float) -> Volume:
-    box = t2.box_under(grid)
-    peripheral, transition = (resample(Volume(chances[z], grid), t2.crop(box)) for z in Zone)
-    gland = _surest_part(peripheral + transition, threshold)
-    gland = ndimage.binary_fill_holes(gland, axes=(1, 2))
-    zones = np.zeros(t2.shape_zyx, np.uint8)
-    zones[box] = gland * np.where(peripheral > transition, Zone.PERIPHERAL, Zone.TRANSITION)
-    return Volume(zones, t2)
 
 
 def _check_plausible(anatomy: Anatomy, *, confidence: float) -> None:

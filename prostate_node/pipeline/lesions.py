@@ -21,7 +21,8 @@ MAX_LESIONS = 255
 
 def assess_lesions(region: Region, anatomy: Anatomy, stage: Stage) -> Assessment:
     channels = lesion_channels(region.adc_um2_s.voxels, region.high_b.voxels, region.zone_shares)
-    chances = stage.network.predict(channels, mirror=True)[1] * region.imaged
+    votes = [network.predict(channels, mirror=True)[1] for network in stage.networks]
+    chances = np.mean(votes, axis=0) * region.imaged
 
     t2_grid = anatomy.zones.grid
     box = t2_grid.box_under(region.high_b.grid)

@@ -34,7 +34,7 @@ CORTEX = Tissue(t2=30, adc_um2_s=0, b0=0)
 URINE = Tissue(t2=900, adc_um2_s=2900, b0=1300, texture=0.02)
 WALL = Tissue(t2=150, adc_um2_s=1300, b0=300, texture=0.2)
 VESSEL = Tissue(t2=270, adc_um2_s=700, b0=80, texture=0.3)
-PLEXUS = Tissue(t2=440, adc_um2_s=700, b0=80, texture=0.22)
+PLEXUS = Tissue(t2=400, adc_um2_s=700, b0=80, texture=0.22)
 GAS = Tissue(t2=25, adc_um2_s=0, b0=0, texture=0.4)
 PERIPHERAL = Tissue(t2=580, adc_um2_s=1700, b0=900, texture=0.17)
 TRANSITION = Tissue(t2=290, adc_um2_s=1350, b0=620, texture=0.3)
@@ -145,7 +145,7 @@ def _draw_pelvis(canvas: _Canvas) -> None:
     canvas.paint(canvas.ellipsoid((0, -68, -10), (75, 18, 70)), MUSCLE)  # adductors
     # The levator ani is a funnel: a block of muscle, hollowed out from above.
     canvas.paint(canvas.ellipsoid((0, 8, -2), (36, 50, 42)), MUSCLE)
-    canvas.paint(canvas.ellipsoid((0, 6, 10), (32, 46, 42)), PLEXUS)
+    canvas.paint(canvas.ellipsoid((0, 6, 10), (30, 42, 40)), PLEXUS)
     canvas.paint(canvas.ellipsoid((0, 36, 20), (34, 24, 40)), FAT)
     for side in (-1, 1):
         canvas.paint(canvas.ellipsoid((side * 58, 84, 0), (48, 20, 200)), MUSCLE)  # gluteus

@@ -1,7 +1,7 @@
 """Train one network: prepare a cache, fit it to examples drawn from there, and save it."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,8 +16,13 @@ from prostate_node.pipeline.dicom.studies import each_study
 from prostate_node.pipeline.errors import Declined, UnusableDiffusion, UsageError
 from prostate_node.pipeline.geometry import Array, Volume
 from prostate_node.pipeline.itk import resample
-from prostate_node.pipeline.models.bundle import Stage, load_stage, save_stage
-from prostate_node.pipeline.models.manifest import StageName, load_series_model
+from prostate_node.pipeline.models.bundle import load_stage, save_stage
+from prostate_node.pipeline.models.manifest import (
+    Member,
+    StageName,
+    load_series_model,
+    read_manifest,
+)
 from prostate_node.pipeline.models.plan import Architecture, Plan, Sampling
 from prostate_node.pipeline.models.preprocessing import Zone
 from prostate_node.pipeline.models.unet import UNet
@@ -33,7 +38,7 @@ PLANS: dict[StageName, Plan] = {
     "anatomy": Plan(
         Architecture(channels=1, classes=3, widths=(16, 48, 80, 128)),
         Sampling(pixel_mm=0.8, slice_mm=3.0),
-        threshold=0.5,
+        threshold=0.35,  # The best on held-out volumes, as they are and made small or noisy.
     ),
     "lesions": Plan(
         Architecture(channels=4, classes=2, widths=(32, 48, 64)),
@@ -43,20 +48,25 @@ PLANS: dict[StageName, Plan] = {
 }
 
 
-def train_anatomy(dataset: Path, bundle: Path, *, steps: int, seed: int) -> Iterator[float]:
+@dataclass(frozen=True)
+class Run:
+    bundle: Path
+    steps: int
+    seed: int = 0
+    add: bool = False
+    """Whether the network joins the stage's ensemble, or replaces it."""
+
+
+def train_anatomy(dataset: Path, run: Run) -> Iterator[float]:
     """Train on a folder in nnU-Net's layout, yielding each step's loss."""
-    cases = _zone_volumes(dataset)
     source = "labelled T2 volumes"
-    return _train("anatomy", cases, draw_anatomy_example, bundle, source, steps, seed)
+    return _train("anatomy", _zone_volumes(dataset), draw_anatomy_example, source, run)
 
 
-def train_lesions(
-    studies: Sequence[Path], bundle: Path, *, steps: int, seed: int
-) -> Iterator[float]:
+def train_lesions(studies: Sequence[Path], run: Run) -> Iterator[float]:
     """Train on lesions simulated in cancer-free DICOM studies, yielding each step's loss."""
-    cases = _backgrounds(studies, bundle)
     source = "ADC and high-b pairs of cancer-free studies, with simulated lesions"
-    return _train("lesions", cases, draw_lesion_example, bundle, source, steps, seed)
+    return _train("lesions", _backgrounds(studies, run.bundle), draw_lesion_example, source, run)
 
 
 def _zone_volumes(dataset: Path) -> Iterator[Array]:
@@ -87,21 +97,27 @@ def _train(
     name: StageName,
     prepared: Iterable[Array],
     draw: Callable[[Sequence[Path], np.random.Generator], Example],
-    bundle: Path,
     source: str,
-    steps: int,
-    seed: int,
+    run: Run,
 ) -> Iterator[float]:
+    plan, kept = PLANS[name], _ensemble(run.bundle, name) if run.add else []
     with TemporaryDirectory(prefix="prostate-node-") as cache:
         cases = []
         for number, case in enumerate(prepared):
             cases.append(Path(cache, f"{number}.npy"))
             np.save(cases[-1], case)
-        torch.manual_seed(seed)
-        stage = Stage(PLANS[name], UNet(PLANS[name].architecture))
-        losses = fit(stage.network, partial(draw, cases), steps=steps, seed=seed)
+        torch.manual_seed(run.seed)
+        network = UNet(plan.architecture)
+        losses = fit(network, partial(draw, cases), steps=run.steps, seed=run.seed)
         for step, loss in enumerate(losses, 1):
-            if step % CHECKPOINT_STEPS == 0 or step == steps:
-                trained_on = f"{len(cases)} {source}; {step} of {steps} steps, seed {seed}"
-                save_stage(bundle, name, stage, trained_on=trained_on)
+            if step % CHECKPOINT_STEPS == 0 or step == run.steps:
+                note = f"{len(cases)} {source}; {step} of {run.steps} steps, seed {run.seed}"
+                save_stage(run.bundle, name, plan, network, after=kept, note=note)
             yield loss
+
+
+def _ensemble(bundle: Path, name: StageName) -> list[Member]:
+    entry = read_manifest(bundle).stages.get(name)
+    if entry is None or entry.plan != PLANS[name]:
+        raise UsageError(f"{bundle} has no {name} network of the same plan to add to.")
+    return entry.members

@@ -15,6 +15,7 @@ Studies = Annotated[list[Path], typer.Argument(help="DICOM folders or zips.", ex
 Out = Annotated[Path, typer.Option(help="The bundle to create or add to.", file_okay=False)]
 Steps = Annotated[int, typer.Option(help="Batches to train on.", min=1)]
 Seed = Annotated[int, typer.Option(help="Seeds the first weights and the examples.", min=0)]
+Add = Annotated[bool, typer.Option("--add", help="Join the stage's ensemble; do not replace it.")]
 
 
 @app.command()
@@ -25,22 +26,25 @@ def anatomy(
     out: Out,
     steps: Steps = 12000,
     seed: Seed = 0,
+    add: Add = False,
 ) -> None:
     """Train the network that finds the gland and its zones."""
-    from prostate_node.training.stages import train_anatomy
+    from prostate_node.training.stages import Run, train_anatomy
 
-    _show_progress(train_anatomy(dataset, out, steps=steps, seed=seed), steps, out)
+    _show_progress(train_anatomy(dataset, Run(out, steps, seed, add)), steps, out)
 
 
 @app.command()
-def lesions(studies: Studies, out: Out, steps: Steps = 4000, seed: Seed = 0) -> None:
+def lesions(
+    studies: Studies, out: Out, steps: Steps = 4000, seed: Seed = 0, add: Add = False
+) -> None:
     """Train the lesion network on lesions simulated in cancer-free studies.
 
     The bundle must already have its series and anatomy models.
     """
-    from prostate_node.training.stages import train_lesions
+    from prostate_node.training.stages import Run, train_lesions
 
-    _show_progress(train_lesions(studies, out, steps=steps, seed=seed), steps, out)
+    _show_progress(train_lesions(studies, Run(out, steps, seed, add)), steps, out)
 
 
 @app.command()

@@ -21,6 +21,8 @@ from prostate_node.pipeline.models.appearance import (
 
 DESCRIPTION_ODDS = 20
 MIN_TIME_POINTS = 4
+# More untagged series than this in one place are time points, whatever they look like.
+MAX_DIFFUSION_SERIES = 12
 MAX_LOCALIZER_SLICES = 9
 
 
@@ -122,10 +124,13 @@ def _mark_dynamic(classified: list[Classified]) -> list[Classified]:
     def place(stack: Stack) -> tuple[object, ...]:
         return stack.first.plane, stack.first.position_lps_mm, stack.contrast
 
+    guessed = Counter(place(entry.stack) for entry in classified if entry.by_pixels)
     candidates = {
         entry.stack
         for entry in classified
-        if entry.role == Role.T1 or (entry.role == Role.OTHER and entry.by_pixels)
+        if entry.role == Role.T1
+        or (entry.by_pixels and entry.role == Role.OTHER)
+        or (entry.by_pixels and guessed[place(entry.stack)] > MAX_DIFFUSION_SERIES)
     }
     times: Counter[tuple[object, ...]] = Counter()
     for stack in candidates:

@@ -12,6 +12,7 @@ from prostate_node.pipeline.models.appearance import AppearanceModel
 from prostate_node.pipeline.models.manifest import (
     MANIFEST,
     STARTER,
+    Member,
     StageEntry,
     StageName,
     editing_manifest,
@@ -25,7 +26,7 @@ from prostate_node.pipeline.models.unet import UNet, best_device
 @dataclass(frozen=True)
 class Stage:
     plan: Plan
-    network: UNet
+    networks: tuple[UNet, ...]
 
 
 @dataclass(frozen=True)
@@ -48,27 +49,35 @@ def load_bundle(folder: Path = STARTER) -> Bundle:
 
 def load_stage(folder: Path, name: StageName) -> Stage:
     entry = read_manifest(folder).stages.get(name)
-    path = folder / f"{name}.safetensors"
-    if entry is None or not path.is_file():
+    if entry is None:
         raise UsageError(f"{folder} has no {name} model. Run `prostate-node train {name}`.")
-    weights = path.read_bytes()
-    if hashlib.sha256(weights).hexdigest() != entry.sha256:
-        raise UsageError(f"{path} is damaged: its checksum is not the one in {MANIFEST}.")
-    network = UNet(entry.plan.architecture)
-    network.load_state_dict(safetensors.torch.load(weights))
-    return Stage(entry.plan, network.on(best_device()).eval())
+    networks = []
+    for number, member in enumerate(entry.members, 1):
+        path = _weights_file(folder, name, number)
+        weights = path.read_bytes() if path.is_file() else b""
+        if hashlib.sha256(weights).hexdigest() != member.sha256:
+            raise UsageError(f"{path} is damaged or missing: its checksum is not in {MANIFEST}.")
+        network = UNet(entry.plan.architecture)
+        network.load_state_dict(safetensors.torch.load(weights))
+        networks.append(network.on(best_device()).eval())
+    return Stage(entry.plan, tuple(networks))
 
 
-def save_stage(folder: Path, name: StageName, stage: Stage, *, trained_on: str) -> None:
-    """Add a stage to the bundle in `folder`, or replace it. Kernels are stored as float16."""
+def save_stage(
+    folder: Path, name: StageName, plan: Plan, network: UNet, *, after: list[Member], note: str
+) -> None:
+    """Make the stage the members in `after`, then this network. Kernels are stored as float16."""
     weights = safetensors.torch.save(
         {
             key: value.to("cpu", torch.half if value.ndim > 1 else value.dtype).contiguous()
-            for key, value in stage.network.state_dict().items()
+            for key, value in network.state_dict().items()
         }
     )
+    members = [*after, Member(sha256=hashlib.sha256(weights).hexdigest(), trained_on=note)]
     with editing_manifest(folder) as manifest:
-        (folder / f"{name}.safetensors").write_bytes(weights)
-        manifest.stages[name] = StageEntry(
-            plan=stage.plan, sha256=hashlib.sha256(weights).hexdigest(), trained_on=trained_on
-        )
+        _weights_file(folder, name, len(members)).write_bytes(weights)
+        manifest.stages[name] = StageEntry(plan=plan, members=members)
+
+
+def _weights_file(folder: Path, name: StageName, number: int) -> Path:
+    return folder / f"{name}-{number}.safetensors"

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from prostate_node.pipeline.errors import UsageError
 from prostate_node.pipeline.models.appearance import AppearanceModel
@@ -18,10 +18,15 @@ MANIFEST = "bundle.json"
 StageName = Literal["anatomy", "lesions"]
 
 
-class StageEntry(BaseModel):
-    plan: Plan
+class Member(BaseModel):
     sha256: str
     trained_on: str
+
+
+class StageEntry(BaseModel):
+    plan: Plan
+    members: list[Member] = Field(min_length=1)
+    """An ensemble. Member n, from 1, is in STAGE-n.safetensors."""
 
 
 class Manifest(BaseModel):

@@ -95,6 +95,12 @@ def test_pixels_give_the_roles_when_every_tag_is_gone(roles):
     ]
 
 
+def test_many_untagged_series_in_one_place_are_time_points(images, roles):
+    first = change(series(images, ADC)[9:12], **dict.fromkeys(forms.PHYSICS))
+    study = [image for number in range(10, 24) for image in new_series(first, number)]
+    assert {role for _, role in roles(study)} == {"dynamic"}
+
+
 def test_the_latest_whole_t2_is_taken(images, select):
     t2 = change(series(images, T2), AcquisitionTime="120000")
     repeats = new_series(t2, 5, AcquisitionTime="121000") + new_series(
