@@ -109,9 +109,9 @@ def _check_plausible(anatomy: Anatomy, *, confidence: float) -> None:
             f"No prostate was found on the axial T2: the best match measures {volume_ml:.1f} mL, "
             f"and a gland is {smallest} to {largest} mL."
         )
-    if confidence < MIN_CONFIDENCE:
-        raise Declined("No prostate was found on the axial T2: the best match is too uncertain.")
     if anatomy.edge_share > CUT_OFF_SHARE:
         raise Declined(
             "The axial T2 does not show a whole prostate: slices are missing at one end."
         )
+    if confidence < MIN_CONFIDENCE:
+        raise Declined("No prostate was found on the axial T2: the best match is too uncertain.")

@@ -25,7 +25,7 @@ MIN_COVERAGE, FULL_COVERAGE = 0.9, 0.97
 
 GLAND_ADC_UM2_S = (500, 2200)
 # Tissue of high ADC is also bright at b = 0, so the two contrasts cancel at about this b-value.
-# A b-value judged from that is right to about 300, so a stated one is doubted only when far off.
+# A b-value judged from that is right to about 350, so a stated one is doubted only when far off.
 SHINE_THROUGH_B_VALUE = 480
 UNWEIGHTED_B_VALUE = 150
 
@@ -82,7 +82,8 @@ def _crop_pair(
         raise UnusableDiffusion(f"{pair.adc.name('ADC')} does not match the T2 around the gland.")
 
     adc *= _adc_factor(pair, adc[gland])
-    b_value = _check_contrast(pair, adc[gland], high_b[gland], resample(anatomy.t2, grid)[gland])
+    tissue = gland & (adc >= GLAND_ADC_UM2_S[0])  # Fat at the outline is dark on every image.
+    b_value = _check_contrast(pair, adc[tissue], high_b[tissue], resample(anatomy.t2, grid)[tissue])
     warnings = [
         *_alignment_warnings(alignment, same_frame),
         *_computed_warnings(pair, b_value),
