@@ -109,9 +109,11 @@ def _check_plausible(anatomy: Anatomy, *, confidence: float) -> None:
             f"No prostate was found on the axial T2: the best match measures {volume_ml:.1f} mL, "
             f"and a gland is {smallest} to {largest} mL."
         )
-    if anatomy.edge_share > CUT_OFF_SHARE:
-        raise Declined(
-            "The axial T2 does not show a whole prostate: slices are missing at one end."
-        )
+    cut_off = anatomy.edge_share > CUT_OFF_SHARE
     if confidence < MIN_CONFIDENCE:
-        raise Declined("No prostate was found on the axial T2: the best match is too uncertain.")
+        raise Declined(
+            "No prostate was found on the axial T2: the best match is too uncertain"
+            + (". If one is there, slices are missing at one end." if cut_off else ".")
+        )
+    if cut_off:
+        raise Declined("The axial T2 shows only part of a prostate: slices are missing at one end.")
