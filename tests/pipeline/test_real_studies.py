@@ -1,10 +1,11 @@
 import numpy as np
+import pydicom
 import pytest
 from scipy import ndimage
 
 from prostate_node import api
 from prostate_node.pipeline.itk import read_volume
-from tests.support.dicom import change, in_order, load, save, series, set_pixels
+from tests.support.dicom import change, dice, in_order, load, save, seg_labels, series, set_pixels
 from tests.support.outside import data
 
 # The T2, ADC and high-b series of each study, and the high b-value.
@@ -56,6 +57,15 @@ def t2_and_gland(patient):
     t2 = in_order(series(load(data("studies", f"ProstateX-{patient}")), CHOICES[patient][0]))
     zones = read_volume(data("reference-masks", f"ProstateX-{patient}", "zones.nii.gz"))
     return t2, zones.voxels > 0
+
+
+@pytest.mark.xfail(
+    strict=True, raises=AssertionError, reason="the starter reaches 0.842; see its model card"
+)
+def test_the_gland_of_the_test_patient_reaches_dice_0_85(analyze):
+    t2, gland = t2_and_gland("0000")
+    seg = pydicom.dcmread(analyze(t2).folder / "gland.dcm")
+    assert dice(seg_labels(seg, t2) > 0, gland) >= 0.85
 
 
 @pytest.mark.parametrize("paint", ["black", "mean", "noise", "blur"])
