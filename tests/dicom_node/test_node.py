@@ -49,7 +49,7 @@ def test_a_real_study_goes_from_orthanc_to_the_node_and_its_results_come_back(or
     assert 0 < lesion_x < gland_x  # Left of the scanner's middle, right of the gland's.
     report = hd.sr.ComprehensiveSR.from_dataset(results[3]).content
     group = report.get_volumetric_roi_measurement_groups(finding_type=codes.SCT.Lesion)[number - 1]
-    assert group.get_finding_sites()[0].laterality == codes.SCT.Right
+    assert group.finding_sites[0].laterality == codes.SCT.Right
 
 
 def test_one_node_through_declines_resends_late_images_and_a_retry(
