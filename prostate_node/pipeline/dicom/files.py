@@ -38,7 +38,7 @@ def _walk(top: Path) -> Iterator[Path]:
     seen, waiting = {top.resolve()}, [top]
     while waiting:
         for entry in waiting.pop().iterdir():
-            if entry.is_file() and entry.stat().st_size <= MAX_FILE_BYTES:
+            if entry.is_file() and size_of(entry) <= MAX_FILE_BYTES:
                 yield entry
             elif entry.is_dir() and entry.resolve() not in seen and os.access(entry, os.R_OK):
                 seen.add(entry.resolve())
@@ -63,6 +63,10 @@ def _members(archive: zipfile.ZipFile) -> list[File]:
         raise UsageError(f"{archive.filename} needs a password. Unpack it and give the folder.")
     root = zipfile.Path(archive)
     return [root / member.filename for member in members if member.file_size <= MAX_FILE_BYTES]
+
+
+def size_of(file: File) -> int:
+    return file.stat().st_size if isinstance(file, Path) else file.root.getinfo(file.at).file_size
 
 
 def read_datasets(files: Iterable[File], *, pixels: bool = False) -> Iterator[tuple[File, Dataset]]:

@@ -35,7 +35,7 @@ def select_exam(study: Study, model: AppearanceModel, choice: SeriesChoice) -> E
     if not _whole(t2s):
         raise Declined(" ".join(_defects(t2s)) or _why_no_t2(study))
 
-    t2 = _best_t2(_whole(t2s))
+    t2 = _best_t2(_whole(t2s), _whole([*adcs, *weighted]))
     sources = _whole(_candidates(entries, [Role.DWI], None))
     maps = [plain_scan(entry.stack) for entry in _whole(adcs)]
     if not isinstance(choice.adc, int):
@@ -85,7 +85,9 @@ def _defects(entries: list[Classified]) -> list[str]:
     return [f"Series {number} {defect}." for number, defect in defects.items()]
 
 
-def _best_t2(entries: list[Classified]) -> Classified:
+def _best_t2(entries: list[Classified], diffusion: list[Classified]) -> Classified:
+    diffusion_frames = {entry.stack.first.plane.frame_of_reference for entry in diffusion}
+
     def rank(entry: Classified) -> tuple[float, ...]:
         stack = entry.stack
         longest = max(
@@ -99,6 +101,7 @@ def _best_t2(entries: list[Classified]) -> Classified:
             stack.grid.extent_zyx_mm[1:].min() <= SMALL_FIELD_MM,
             len(stack.slices) >= STOPPED_EARLY_SHARE * longest,
             not entry.by_pixels,
+            stack.first.plane.frame_of_reference in diffusion_frames,
             stack.first.acquired_s,
             stack.series.number or 0,
         )

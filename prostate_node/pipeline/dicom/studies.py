@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pydicom.dataset import Dataset
 
-from prostate_node.pipeline.dicom.files import File, open_files, read_datasets
+from prostate_node.pipeline.dicom.files import File, open_files, read_datasets, size_of
 from prostate_node.pipeline.dicom.frames import Frame, Series, Unusable, read_frames, read_series
 from prostate_node.pipeline.dicom.stacks import Stack, split_series
 from prostate_node.pipeline.dicom.tags import Tags
@@ -43,7 +43,10 @@ class _Pile:
             return
         for attribute, value in _read_identity(dataset).items():
             self.identity[attribute] |= {value} - {""}
-        self.frames[series.uid].setdefault(frames[0].sop_instance_uid, frames)
+        instances, uid = self.frames[series.uid], frames[0].sop_instance_uid
+        # Of two copies, the shorter may be one that was cut off.
+        if uid not in instances or size_of(file) > size_of(instances[uid][0].file):
+            instances[uid] = frames
 
     def as_study(self, uid: str) -> Study:
         stacks = []

@@ -37,8 +37,9 @@ class Bundle:
     lesions: Stage
 
 
-def load_bundle(folder: Path = STARTER) -> Bundle:
+def load_bundle(folder: str | Path = STARTER) -> Bundle:
     """Load every model, onto the GPU if there is one."""
+    folder = Path(folder)
     return Bundle(
         read_manifest(folder).version,
         load_series_model(folder),

@@ -5,6 +5,7 @@ import pytest
 from pydicom.fileset import FileSet
 
 from prostate_node.pipeline.dicom import files
+from prostate_node.pipeline.dicom.pixels import read_pixels
 from prostate_node.pipeline.dicom.studies import each_study
 from prostate_node.pipeline.errors import UsageError
 from prostate_node.training.phantom_dicom import phantom_study
@@ -34,6 +35,16 @@ def test_copies_count_once_and_links_are_followed(phantom_folder, tmp_path):
     (tmp_path / "link").symlink_to(phantom_folder)
     (tmp_path / "copy" / "loop").symlink_to(tmp_path)
     assert [stacks(study) for study in each_study([tmp_path])] == [WHOLE]
+
+
+@pytest.mark.parametrize("zipped", [False, True])
+def test_a_whole_copy_wins_over_one_that_was_cut_off(zipped, images, tmp_path):
+    folder = save(images[:1] + images[:3] + images[:1], tmp_path / "in")
+    for file in (folder / "0000.dcm", folder / "0004.dcm"):
+        file.write_bytes(file.read_bytes()[:-1000])
+    source = tmp_path / shutil.make_archive(folder, "zip", folder) if zipped else folder
+    read = [read_pixels(study.stacks[0].latest_frames()) for study in each_study([source])]
+    assert (read[0][0] == images[0].pixel_array).all()
 
 
 def test_a_zip_of_several_patients(phantom, images, tmp_path):

@@ -111,6 +111,11 @@ def test_the_latest_whole_t2_is_taken(images, select):
     assert any(warning.startswith("Series 7 has missing slices") for warning in exam.warnings)
 
 
+def test_a_t2_taken_after_repositioning_gives_way_to_the_one_with_the_diffusion(images, select):
+    later = new_series(series(images, T2), 5, AcquisitionTime="130000", FrameOfReferenceUID="1.2")
+    assert select(images + later).t2.series_number == T2
+
+
 def test_a_repeat_within_one_series_is_not_mixed_with_the_first_try(images, select):
     t2 = change(series(images, T2), AcquisitionNumber=1)
     scan = select(t2 + copied(t2[::2], AcquisitionNumber=2)).t2
