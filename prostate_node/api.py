@@ -20,7 +20,15 @@ from prostate_node.reporting.folder import write_record, write_results
 from prostate_node.reporting.names import DICOM, Record, clear_results
 from prostate_node.reporting.record import declined_record, findings_record
 
-__all__ = ["Result", "SeriesChoice", "UsageError", "analyze", "analyze_volumes", "load_bundle"]
+__all__ = [
+    "Result",
+    "SeriesChoice",
+    "UsageError",
+    "analyze",
+    "analyze_each",
+    "analyze_volumes",
+    "load_bundle",
+]
 
 AnyPath = str | PathLike[str]
 _starter = cache(load_bundle)

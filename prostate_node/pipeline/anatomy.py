@@ -50,6 +50,11 @@ class Anatomy:
         return sampling.grid_around(self.zones.grid, centre, size + 2 * np.array(margin_zyx_mm))
 
 
+def zone_shares(zones: Volume, onto: Grid) -> Array:
+    """Each zone's share of every voxel of another grid, as (zone, z, y, x)."""
+    return np.stack([resample(Volume(zones.voxels == zone, zones.grid), onto) for zone in Zone])
+
+
 def segment_anatomy(t2: Volume, stage: Stage) -> Anatomy:
     """Search the whole field, then look again with the gland in the middle.
 

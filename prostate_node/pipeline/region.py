@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from prostate_node.pipeline.alignment import Alignment, align
-from prostate_node.pipeline.anatomy import Anatomy
+from prostate_node.pipeline.anatomy import Anatomy, zone_shares
 from prostate_node.pipeline.errors import Declined, UnusableDiffusion
 from prostate_node.pipeline.exam import DiffusionPair, Exam
 from prostate_node.pipeline.geometry import Array, Volume
@@ -14,7 +14,6 @@ from prostate_node.pipeline.models.plan import Sampling
 from prostate_node.pipeline.models.preprocessing import (
     MIN_HIGH_B_VALUE,
     STANDARD_B_VALUE,
-    Zone,
     adc_factor,
     at_standard_b,
 )
@@ -58,8 +57,7 @@ def _crop_pair(
 ) -> Region:
     same_frame = pair.adc.frame_of_reference == exam.t2.frame_of_reference
     grid = anatomy.grid_around(sampling, MARGIN_ZYX_MM)
-    zones = anatomy.zones.cropped_to(grid)
-    shares = np.stack([resample(Volume(zones.voxels == zone, zones.grid), grid) for zone in Zone])
+    shares = zone_shares(anatomy.zones.cropped_to(grid), grid)
     gland = shares.sum(0) > 0.5
     if same_frame:  # Known from the headers, so no pixels are read in vain.
         points = Volume(gland, grid).points_lps_mm()

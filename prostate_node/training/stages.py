@@ -9,12 +9,12 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import torch
 
-from prostate_node.pipeline.anatomy import segment_anatomy
+from prostate_node.pipeline.anatomy import segment_anatomy, zone_shares
 from prostate_node.pipeline.choice import AUTOMATIC
 from prostate_node.pipeline.dicom.selection import select_exam
 from prostate_node.pipeline.dicom.studies import each_study
 from prostate_node.pipeline.errors import Declined, UnusableDiffusion, UsageError
-from prostate_node.pipeline.geometry import Array, Volume
+from prostate_node.pipeline.geometry import Array
 from prostate_node.pipeline.itk import resample
 from prostate_node.pipeline.models.bundle import load_stage, save_stage
 from prostate_node.pipeline.models.manifest import (
@@ -24,7 +24,6 @@ from prostate_node.pipeline.models.manifest import (
     read_manifest,
 )
 from prostate_node.pipeline.models.plan import Architecture, Plan, Sampling
-from prostate_node.pipeline.models.preprocessing import Zone
 from prostate_node.pipeline.models.unet import UNet
 from prostate_node.pipeline.region import crop_to_gland
 from prostate_node.training.anatomy_examples import draw_anatomy_example
@@ -75,8 +74,7 @@ def _zone_volumes(dataset: Path) -> Iterator[Array]:
         grid = PLANS["anatomy"].sampling.grid_around(
             t2.grid, t2.grid.centre_lps_mm, t2.grid.upright_extent_zyx_mm
         )
-        shares = [resample(Volume(zones.voxels == zone, zones.grid), grid) for zone in Zone]
-        yield np.stack([resample(t2, grid), *shares])
+        yield np.stack([resample(t2, grid), *zone_shares(zones, grid)])
 
 
 def _backgrounds(studies: Sequence[Path], bundle: Path) -> Iterator[Array]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from prostate_node.pipeline.choice import AUTOMATIC
 from prostate_node.pipeline.dicom.frames import Series
 from prostate_node.pipeline.dicom.roles import Classified, Role, classify
-from prostate_node.pipeline.dicom.selection import select_exam
+from prostate_node.pipeline.dicom.selection import check_study, select_among
 from prostate_node.pipeline.dicom.studies import Study
 from prostate_node.pipeline.errors import Declined
 from prostate_node.pipeline.exam import Scan
@@ -34,9 +34,10 @@ class Inventory:
 
 
 def take_inventory(study: Study, model: AppearanceModel) -> Inventory:
-    chosen, problem = _first_choice(study, model)
+    classified = classify(study, model)
+    chosen, problem = _first_choice(study, classified)
     parts = defaultdict(list)
-    for entry in classify(study, model):
+    for entry in classified:
         parts[entry.stack.series, entry.role].append(entry)
     rows = [_row(series, role, entries, chosen) for (series, role), entries in parts.items()]
     rows += [
@@ -46,9 +47,10 @@ def take_inventory(study: Study, model: AppearanceModel) -> Inventory:
     return Inventory(key_of(study.uid), sorted(rows, key=lambda r: r.series_number or 0), problem)
 
 
-def _first_choice(study: Study, model: AppearanceModel) -> tuple[dict[str, Scan], str | None]:
+def _first_choice(study: Study, entries: list[Classified]) -> tuple[dict[str, Scan], str | None]:
     try:
-        exam = select_exam(study, model, AUTOMATIC)
+        check_study(study)
+        exam = select_among(study, entries, AUTOMATIC)
     except Declined as reason:
         return {}, str(reason)
     if not exam.diffusion:

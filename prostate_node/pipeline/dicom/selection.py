@@ -23,12 +23,20 @@ WEIGHTED = (Role.DWI, Role.DWI_COMPUTED)
 
 
 def select_exam(study: Study, model: AppearanceModel, choice: SeriesChoice) -> Exam:
+    check_study(study)
+    return select_among(study, classify(study, model), choice)
+
+
+def check_study(study: Study) -> None:
+    """Decline what no choice of series could mend."""
     for attribute, spellings in study.identity.items():
         if len(spellings) > 1:
             raise Declined(f"The images of this study disagree on the {attribute}.")
     if len(study.stacks) > MAX_STACKS:
         raise Declined(f"The study has more than {MAX_STACKS:,} series or parts of series.")
-    entries = classify(study, model)
+
+
+def select_among(study: Study, entries: list[Classified], choice: SeriesChoice) -> Exam:
     t2s = _candidates(entries, [Role.T2_AXIAL], choice.t2)
     adcs = _candidates(entries, [Role.ADC], choice.adc)
     weighted = _candidates(entries, WEIGHTED, choice.high_b)
