@@ -1,3 +1,3 @@
 """Prostate MR in, gland, zones and lesions out. For research use only."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -11,7 +11,7 @@ from prostate_node.pipeline.errors import Declined
 from prostate_node.pipeline.geometry import Array, Grid, Volume
 from prostate_node.pipeline.itk import resample
 from prostate_node.pipeline.models.bundle import Stage
-from prostate_node.pipeline.models.plan import Sampling
+from prostate_node.pipeline.models.plan import Plan, Sampling
 from prostate_node.pipeline.models.preprocessing import Zone, anatomy_channels
 from prostate_node.pipeline.models.unet import UNet
 
@@ -49,13 +49,18 @@ class Anatomy:
         centre, size = self.zones.grid.upright_bounds(self.gland_lps_mm)
         return sampling.grid_around(self.zones.grid, centre, size + 2 * np.array(margin_zyx_mm))
 
+    def square_around(self, sampling: Sampling, *, field_mm: float, margin_z_mm: float) -> Grid:
+        centre, (height_mm, _, _) = self.zones.grid.upright_bounds(self.gland_lps_mm)
+        size_zyx_mm = np.array([height_mm + 2 * margin_z_mm, field_mm, field_mm])
+        return sampling.grid_around(self.zones.grid, centre, size_zyx_mm)
+
 
 def zone_shares(zones: Volume, onto: Grid) -> Array:
     """Each zone's share of every voxel of another grid, as (zone, z, y, x)."""
     return np.stack([resample(Volume(zones.voxels == zone, zones.grid), onto) for zone in Zone])
 
 
-def segment_anatomy(t2: Volume, stage: Stage) -> Anatomy:
+def segment_anatomy(t2: Volume, stage: Stage[Plan, UNet]) -> Anatomy:
     """Search the whole field, then look again with the gland in the middle.
 
     Looking again makes the result independent of the field of view and of where in it the
@@ -80,7 +85,7 @@ def segment_anatomy(t2: Volume, stage: Stage) -> Anatomy:
 
 
 def _look_closely(
-    t2: Volume, centre_lps_mm: Array, field_zyx_mm: Array, stage: Stage, *, onto: Grid
+    t2: Volume, centre_lps_mm: Array, field_zyx_mm: Array, stage: Stage[Plan, UNet], *, onto: Grid
 ) -> Array:
     looks, count = [], max(len(CLOSE_ZOOMS), len(stage.networks))
     for zoom, network in islice(zip(cycle(CLOSE_ZOOMS), cycle(stage.networks)), count):

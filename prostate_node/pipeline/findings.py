@@ -69,12 +69,32 @@ class Assessment:
 
 
 @dataclass(frozen=True)
+class SliceScore:
+    t2_slice: int
+    """From 0, along the T2 grid."""
+    centre_lps_mm: tuple[float, ...]
+    score: float
+
+
+@dataclass(frozen=True)
+class Classification:
+    """Method B's view of the whole gland. Its scores run from 0 to 1, and are not calibrated."""
+
+    patient_score: float
+    slices: tuple[SliceScore, ...]
+    real_patients: int
+    """How many the patient score was fitted on. With none, it is not for radiologists."""
+
+
+@dataclass(frozen=True)
 class Findings:
     bundle_version: str
+    learnt_real_lesions: bool
     t2: Scan
     zones: Volume
     gland: Gland
     assessment: Assessment | None
+    classification: Classification | None
     why_not_assessed: str | None
     warnings: tuple[str, ...]
 
@@ -93,7 +113,9 @@ class Findings:
 
     @property
     def patient_score(self) -> float | None:
-        """The highest lesion score; None when lesions were not assessed."""
+        """Method B's, or under a bundle without it the highest lesion score."""
+        if self.classification:
+            return self.classification.patient_score
         if not self.assessment:
             return None
         return max((lesion.score for lesion in self.lesions), default=0.0)

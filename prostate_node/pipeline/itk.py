@@ -47,11 +47,14 @@ def resample(volume: Volume, onto: Grid, *, outside: float = 0.0) -> Array:
     return np.asarray(sitk.GetArrayFromImage(image))
 
 
-def read_volume(path: Path) -> Volume:
+def read_volume(path: Path, channel: int | None = None) -> Volume:
+    """With `channel`, one volume of a 4D file."""
     try:
         image = sitk.ReadImage(path)
     except RuntimeError as error:
         raise UsageError(f"{path} cannot be read as NIfTI, MHA or NRRD.") from error
+    if channel is not None and image.GetDimension() == 4 and channel < image.GetSize()[3]:
+        image = image[:, :, :, channel]
     if image.GetDimension() != 3 or image.GetNumberOfComponentsPerPixel() != 1:
         raise UsageError(f"{path} must hold a single 3D volume with one value a voxel.")
     grid = Grid(
@@ -63,5 +66,15 @@ def read_volume(path: Path) -> Volume:
     return Volume(sitk.GetArrayFromImage(image), grid)
 
 
-def write_volume(volume: Volume, path: Path) -> None:
-    sitk.WriteImage(to_itk(volume), path, useCompression=True)
+def read_header(path: Path) -> dict[str, str]:
+    reader = sitk.ImageFileReader()
+    reader.SetFileName(str(path))
+    reader.ReadImageInformation()
+    return {key: reader.GetMetaData(key).strip() for key in reader.GetMetaDataKeys()}
+
+
+def write_volume(volume: Volume, path: Path, note: str = "") -> None:
+    image = to_itk(volume)
+    if note:
+        image.SetMetaData("ITK_FileNotes", note)
+    sitk.WriteImage(image, path, useCompression=True, compressionLevel=1)

@@ -1,42 +1,54 @@
-"""Mark and measure lesions in the diffusion images around the gland."""
+"""Mark, score and measure lesions in the diffusion images around the gland."""
+
+from collections.abc import Iterator
+from math import sqrt
 
 import numpy as np
 from scipy import ndimage
 
 from prostate_node.pipeline.anatomy import Anatomy
 from prostate_node.pipeline.findings import Assessment
-from prostate_node.pipeline.geometry import Array, Volume
+from prostate_node.pipeline.geometry import Array, Grid, Volume
 from prostate_node.pipeline.itk import resample
 from prostate_node.pipeline.measure import measure_lesion
 from prostate_node.pipeline.models.bundle import Stage
-from prostate_node.pipeline.models.preprocessing import lesion_channels
+from prostate_node.pipeline.models.plan import LesionPlan
+from prostate_node.pipeline.models.preprocessing import as_cube, gland_box, lesion_channels, resized
+from prostate_node.pipeline.models.scorer import PATCH_MM, Scorer, describe_finding
+from prostate_node.pipeline.models.unet import UNet
 from prostate_node.pipeline.region import Region
 
-# Of 232 significant lesions drawn by PI-CAI's experts, 18 % are under 0.5 mL and none under this.
-MIN_LESION_ML = 0.05
 # Tumours break through the capsule, and the gland's outline is not exact.
 REACH_BEYOND_GLAND_MM = 2
-MAX_LESIONS = 255
 
 
-def assess_lesions(region: Region, anatomy: Anatomy, stage: Stage) -> Assessment:
-    channels = lesion_channels(region.adc_um2_s.voxels, region.high_b.voxels, region.zone_shares)
-    votes = [network.predict(channels, mirror=True)[1] for network in stage.networks]
-    chances = np.mean(votes, axis=0) * region.imaged
-
+def assess_lesions(
+    region: Region, anatomy: Anatomy, stage: Stage[LesionPlan, UNet], scorer: Scorer | None
+) -> Assessment:
     t2_grid = anatomy.zones.grid
     box = t2_grid.box_under(region.high_b.grid)
     grid = t2_grid.crop(box)
-    suspicion = Volume(resample(Volume(chances, region.high_b.grid), grid), grid)
-    adc_um2_s = resample(region.adc_um2_s, grid)
-    parts, ranked = _candidates(suspicion, anatomy.zones.voxels[box] > 0, stage.plan.threshold)
+    suspicion, adc_um2_s, high_b = (
+        resample(volume, grid)
+        for volume in (_suspicion(region, stage), region.adc_um2_s, region.high_b)
+    )
 
+    def score_of(mask: Array) -> float:
+        certainty = float(suspicion[mask].mean())
+        if not scorer:
+            return certainty
+        core = np.argwhere(mask)[(suspicion[mask] * high_b[mask]).argmax()]
+        return sqrt(certainty * _likeness_to_cancer(region, grid.to_lps(core), scorer))
+
+    parts, labels = _candidates(Volume(suspicion, grid), anatomy.zones.voxels[box] > 0, stage.plan)
+    ranked = sorted(((score_of(parts == label), label) for label in labels), reverse=True)
     numbers = np.zeros(t2_grid.shape_zyx, np.uint8)
     lesions = []
-    for number, (score, label) in enumerate(ranked[:MAX_LESIONS], 1):
-        mask = Volume(parts == label, grid)
-        numbers[box][mask.voxels] = number
-        lesions.append(measure_lesion(number, score, mask, adc_um2_s, anatomy))
+    for number, (score, label) in enumerate(ranked, 1):
+        if score >= stage.plan.min_score:
+            mask = Volume(parts == label, grid)
+            numbers[box][mask.voxels] = number
+            lesions.append(measure_lesion(number, score, mask, adc_um2_s, anatomy))
     return Assessment(
         inputs=region.inputs,
         adc_um2_s=region.adc_um2_s,
@@ -48,19 +60,38 @@ def assess_lesions(region: Region, anatomy: Anatomy, stage: Stage) -> Assessment
     )
 
 
-def _candidates(
-    suspicion: Volume, gland: Array, threshold: float
-) -> tuple[Array, list[tuple[float, int]]]:
-    """Connected parts, and the mean suspicion and label of those that count, highest first."""
-    marked = suspicion.voxels > threshold
+def _suspicion(region: Region, stage: Stage[LesionPlan, UNet]) -> Volume:
+    adc_um2_s, high_b = region.adc_um2_s.voxels, region.high_b.voxels
+
+    def votes(channels: Array) -> Iterator[Array]:
+        for network in stage.networks:  # An ensemble is steady enough without mirror images.
+            yield network.predict(channels, mirror=len(stage.networks) == 1)[1]
+
+    if stage.plan.cube:
+        box, chances = gland_box(region.zone_shares), np.zeros_like(high_b)
+        cube = np.mean([*votes(as_cube(np.stack([adc_um2_s, high_b]), box))], axis=0)
+        chances[box] = resized(cube[None], chances[box].shape)[0]
+    else:
+        chances = np.mean([*votes(lesion_channels(adc_um2_s, high_b, region.zone_shares))], axis=0)
+    return Volume(chances * region.imaged, region.high_b.grid)
+
+
+def _candidates(suspicion: Volume, gland: Array, plan: LesionPlan) -> tuple[Array, list[int]]:
+    """Connected parts, and the labels of those that count."""
+    marked = suspicion.voxels > plan.threshold
     parts, _ = ndimage.label(marked, np.ones((3, 3, 3)))
     reach = np.round(REACH_BEYOND_GLAND_MM / suspicion.grid.spacing_zyx_mm).astype(int)
-    near_gland = ndimage.maximum_filter(gland, 2 * reach + 1)
-    sizes = np.bincount(parts[marked])
-    sums = np.bincount(parts[marked], suspicion.voxels[marked])
-    kept = [
-        (float(sums[label] / sizes[label]), int(label))
-        for label in np.unique(parts[marked & near_gland])
-        if sizes[label] * suspicion.grid.voxel_ml >= MIN_LESION_ML
-    ]
-    return parts, sorted(kept, reverse=True)
+    labels = np.unique(parts[marked & ndimage.maximum_filter(gland, 2 * reach + 1)])
+    volumes_ml = np.bincount(parts[marked])[labels] * suspicion.grid.voxel_ml
+    return parts, [int(labels[index]) for index in plan.rules.keep(volumes_ml.tolist())]
+
+
+def _likeness_to_cancer(region: Region, core_lps_mm: Array, scorer: Scorer) -> float:
+    patch = Grid.centred(
+        core_lps_mm,
+        shape_zyx=(1, PATCH_MM, PATCH_MM),
+        spacing_zyx_mm=(region.high_b.grid.spacing_zyx_mm[0], 1, 1),
+        axes_zyx=region.high_b.grid.axes_zyx,
+    )
+    (adc_um2_s,), (high_b,) = region.diffusion.on(patch)
+    return scorer.score(describe_finding(adc_um2_s, high_b))

@@ -30,7 +30,7 @@ def measure_lesion(
 ) -> Lesion:
     """`mask` and `adc_um2_s` share a grid, which is a crop of the T2's."""
     points = mask.points_lps_mm()
-    sextants = _sextants(points, anatomy)
+    sextants = count_sextants(points, anatomy)
     on_left = sum(count for (side, _), count in sextants.items() if side == "left")
     return Lesion(
         number=number,
@@ -50,7 +50,7 @@ def _diameters(points_lps_mm: Array, grid: Grid) -> Diameters:
     return Diameters(*size_zyx_mm[::-1].tolist())
 
 
-def _sextants(points_lps_mm: Array, anatomy: Anatomy) -> Counter[tuple[Side, Level]]:
+def count_sextants(points_lps_mm: Array, anatomy: Anatomy) -> Counter[tuple[Side, Level]]:
     """Sides part at the gland's own midline, which can lie centimetres from x = 0."""
     grid, gland = anatomy.zones.grid, anatomy.gland_lps_mm
     up, _, left = grid.upright_axes_zyx

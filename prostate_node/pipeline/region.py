@@ -8,10 +8,11 @@ from prostate_node.pipeline.alignment import Alignment, align
 from prostate_node.pipeline.anatomy import Anatomy, zone_shares
 from prostate_node.pipeline.errors import Declined, UnusableDiffusion
 from prostate_node.pipeline.exam import DiffusionPair, Exam
-from prostate_node.pipeline.geometry import Array, Volume
+from prostate_node.pipeline.geometry import Array, Grid, Volume
 from prostate_node.pipeline.itk import resample
 from prostate_node.pipeline.models.plan import Sampling
 from prostate_node.pipeline.models.preprocessing import (
+    GLAND_ADC_UM2_S,
     MIN_HIGH_B_VALUE,
     STANDARD_B_VALUE,
     adc_factor,
@@ -22,7 +23,6 @@ MARGIN_ZYX_MM = (6, 14, 14)
 # Shares of the gland that diffusion must cover: to be used at all, and to go without a warning.
 MIN_COVERAGE, FULL_COVERAGE = 0.9, 0.97
 
-GLAND_ADC_UM2_S = (500, 2200)
 # Tissue of high ADC is also bright at b = 0, so the two contrasts cancel at about this b-value.
 # A b-value judged from that is right to about 350, so a stated one is doubted only when far off.
 SHINE_THROUGH_B_VALUE = 480
@@ -30,8 +30,23 @@ UNWEIGHTED_B_VALUE = 150
 
 
 @dataclass(frozen=True)
+class Diffusion:
+    """A usable pair at its own resolution, placed on the T2."""
+
+    adc_um2_s: Volume
+    high_b: Volume
+    b_value: float
+
+    def on(self, grid: Grid) -> tuple[Array, Array]:
+        """The ADC, and high-b at `STANDARD_B_VALUE`."""
+        adc_um2_s = resample(self.adc_um2_s, grid)
+        return adc_um2_s, at_standard_b(resample(self.high_b, grid), self.b_value, adc_um2_s)
+
+
+@dataclass(frozen=True)
 class Region:
     inputs: DiffusionPair
+    diffusion: Diffusion
     adc_um2_s: Volume
     high_b: Volume
     """At `STANDARD_B_VALUE`."""
@@ -69,17 +84,16 @@ def _crop_pair(
             "The T2 and the diffusion images are in different frames of reference, "
             "and could not be matched by their pixels."
         )
-    adc, high_b = (
-        resample(alignment.place(scan.load()), grid, outside=np.nan)
-        for scan in (pair.adc, pair.high_b)
-    )
+    whole_adc, whole_high_b = (alignment.place(scan.load()) for scan in (pair.adc, pair.high_b))
+    adc, high_b = (resample(whole, grid, outside=np.nan) for whole in (whole_adc, whole_high_b))
     imaged = ~np.isnan(adc + high_b)
     coverage = _check_coverage(pair, imaged[gland])
     adc, high_b, gland = np.nan_to_num(adc), np.nan_to_num(high_b), gland & imaged
     if alignment.unrelated:
         raise UnusableDiffusion(f"{pair.adc.name('ADC')} does not match the T2 around the gland.")
 
-    adc *= _adc_factor(pair, adc[gland])
+    factor = _adc_factor(pair, adc[gland])
+    adc *= factor
     tissue = gland & (adc >= GLAND_ADC_UM2_S[0])  # Fat at the outline is dark on every image.
     b_value = _check_contrast(pair, adc[tissue], high_b[tissue], resample(anatomy.t2, grid)[tissue])
     warnings = [
@@ -91,6 +105,9 @@ def _crop_pair(
         warnings.insert(0, f"Diffusion covers {coverage:.0%} of the gland; the rest is unassessed.")
     return Region(
         inputs=pair,
+        diffusion=Diffusion(
+            Volume(whole_adc.voxels * float(factor), whole_adc.grid), whole_high_b, b_value
+        ),
         adc_um2_s=Volume(adc, grid),
         high_b=Volume(at_standard_b(high_b, b_value, adc), grid),
         zone_shares=shares,

@@ -11,12 +11,14 @@ from prostate_node.reporting.picture import draw_overview
 from prostate_node.reporting.seg import make_segmentations
 from prostate_node.reporting.sources import study_header
 from prostate_node.reporting.sr import make_report
+from prostate_node.reporting.wording import PRODUCT
 
 
 def write_results(findings: Findings, record: Record, folder: Path) -> None:
-    write_volume(findings.zones, folder / ZONES)
+    note = f"{PRODUCT} models {findings.bundle_version}, research use only"
+    write_volume(findings.zones, folder / ZONES, note)
     if findings.assessment:
-        write_volume(findings.assessment.mask, folder / LESIONS)
+        write_volume(findings.assessment.mask, folder / LESIONS, note)
 
     header = study_header(findings.t2) if findings.t2.frames else None
     picture = draw_overview(findings)

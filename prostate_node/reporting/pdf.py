@@ -37,6 +37,7 @@ def make_pdf(record: Record, picture: Picture.Image, header: Dataset | None) -> 
         *([_text(_identity(header))] if header else []),
         _text(wording.summary(record), HEADING),
         _text(wording.gland_line(record)),
+        *map(_text, filter(None, [wording.patient_score_line(record)])),
         *_lesion_table(record),
         _image(picture),
         *([_text("Warnings", HEADING)] if record["warnings"] else []),

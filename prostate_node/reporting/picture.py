@@ -25,7 +25,8 @@ def draw_overview(findings: Findings) -> Image.Image:
     for row, panels in enumerate(rows):
         for column, panel in enumerate(panels):
             picture.paste(panel, (column * PANEL_PIXELS, row * PANEL_PIXELS))
-    _write(picture, (size[0] / 2, size[1] - FOOTER_PIXELS / 2), wording.RESEARCH_USE, "mm")
+    footer = f"{wording.RESEARCH_USE} Models {findings.bundle_version}."
+    _write(picture, (size[0] / 2, size[1] - FOOTER_PIXELS / 2), footer, "mm")
     return picture
 
 

@@ -22,7 +22,11 @@ def declined_record(reason: str, bundle_version: str) -> Record:
         "inputs": {"t2": None, "adc": None, "high_b": None},
         "gland": None,
         "lesions": [],
+        "lesion_model_learnt_from": None,
         "patient_score": None,
+        "patient_score_from": None,
+        "patient_score_fitted_on": None,
+        "slice_scores": [],
         "diffusion_mismatch_mm": None,
         "warnings": [],
     }
@@ -32,15 +36,32 @@ def findings_record(findings: Findings) -> Record:
     record: Record = declined_record("", findings.bundle_version) | {
         "outcome": findings.outcome.value,
         "reason": findings.why_not_assessed,
-        "notice": f"{wording.RESEARCH_USE} {wording.LIMITS}",
+        "lesion_model_learnt_from": "real" if findings.learnt_real_lesions else "simulated",
         "gland": asdict(findings.gland),
         "lesions": [_lesion(lesion) for lesion in findings.lesions],
         "patient_score": findings.patient_score,
         "diffusion_mismatch_mm": findings.assessment and findings.assessment.mismatch_mm,
         "warnings": findings.warnings,
     }
+    if findings.assessment:
+        record |= _patient_scores(findings)
+    record["notice"] += f" {wording.limits(record)}"
     record["inputs"] |= {role: _input(scan) for role, scan in findings.inputs.items()}
     return {key: _rounded(value) for key, value in record.items()}
+
+
+def _patient_scores(findings: Findings) -> Record:
+    if not (scored := findings.classification):
+        return {"patient_score_from": "top lesion"}
+    images = dict(enumerate(int(frame.number or frame.instance) for frame in findings.t2.frames))
+    return {
+        "patient_score_from": "real patients" if scored.real_patients else "simulated patients",
+        "patient_score_fitted_on": scored.real_patients or None,
+        "slice_scores": [
+            asdict(each) | {"image_number": images.get(each.t2_slice) or None}
+            for each in scored.slices
+        ],
+    }
 
 
 def _lesion(lesion: Lesion) -> Record:

@@ -23,6 +23,7 @@ DIAMETERS = (
     Code("SI", SCHEME, "Supero-inferior diameter"),
 )
 SCORE = Code("SCORE", SCHEME, "Lesion score, not a probability")
+PATIENT_SCORE = Code("PATIENT_SCORE", SCHEME, "Patient score, not a probability")
 SEXTANT = Code("SEXTANT", SCHEME, "Prostate sextant")
 
 PROSTATE_MRI = Code("719178004", "SCT", "Multiparametric MRI of prostate")
@@ -40,8 +41,12 @@ def make_report(
     record: Record, inputs: Iterable[Scan], segs: Segmentations, header: Dataset
 ) -> Dataset:
     gland = record["gland"]
+    of_gland = [_volume(gland["volume_ml"]), *_diameters(gland["diameters_mm"])]
+    if wording.patient_score_line(record):
+        score = record["patient_score"]
+        of_gland.append(hd.sr.Measurement(PATIENT_SCORE, score, codes.UCUM.NoUnits))
     groups = [
-        _group(segs.gland, 1, [_volume(gland["volume_ml"]), *_diameters(gland["diameters_mm"])]),
+        _group(segs.gland, 1, of_gland),
         _group(segs.zones, Zone.PERIPHERAL, [_volume(gland["peripheral_ml"])]),
         _group(segs.zones, Zone.TRANSITION, [_volume(gland["transition_ml"])]),
         *(_lesion_group(segs.lesions, lesion) for lesion in record["lesions"] if segs.lesions),
@@ -76,6 +81,7 @@ def make_report(
 def _remarks(record: Record) -> hd.sr.ContainerContentItem:
     comments = [
         wording.RESEARCH_USE,
+        *filter(None, [wording.patient_score_line(record)]),
         *record["warnings"],
         wording.method(record),
     ]

@@ -1,1 +1,1 @@
-"""Data sets in, a model bundle out. Start reading at `stages.py`."""
+"""Data sets in, a model bundle and its evaluation out. Start reading at `stages.py`."""

@@ -16,7 +16,9 @@ from prostate_node.pipeline.errors import UsageError
 from prostate_node.pipeline.geometry import Array
 from prostate_node.pipeline.models.appearance import AppearanceModel, Kind, describe
 from prostate_node.pipeline.models.manifest import editing_manifest
-from prostate_node.training.augment import log_uniform, smooth_noise
+from prostate_node.training.card import write_card
+from prostate_node.training.examples.augment import log_uniform, smooth_noise
+from prostate_node.training.saving import complete_from_starter
 
 Labelled = list[tuple[Kind, Array]]
 
@@ -36,8 +38,10 @@ def train_series(
     patients = [_describe_patient(study, variants, rng) for study in each_study(folders)]
     if len(patients) < 2:
         raise UsageError("The series model needs the studies of two patients or more.")
+    complete_from_starter(bundle)
     with editing_manifest(bundle) as manifest:
         manifest.series = _fit(patients)
+    write_card(bundle)
     return [_score(_fit([p for p in patients if p is not left]), left.real) for left in patients]
 
 

@@ -8,7 +8,7 @@ import sys
 import typer
 
 from prostate_node import __version__
-from prostate_node.dicom_node.cli import analyze, demo, inspect, serve, train
+from prostate_node.dicom_node.cli import analyze, data, demo, evaluate, inspect, serve, train
 from prostate_node.dicom_node.logs import silence_header_warnings
 from prostate_node.pipeline.errors import UsageError
 
@@ -27,8 +27,10 @@ for command in (
     serve.serve,
     serve.studies,
     serve.retry,
+    evaluate.evaluate,
 ):
     app.command()(command)
+app.add_typer(data.app, name="data")
 app.add_typer(train.app, name="train")
 
 

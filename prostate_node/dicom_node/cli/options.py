@@ -11,3 +11,7 @@ BundleFolder = Annotated[
 T2Series = Annotated[int | None, typer.Option(help="Use this series number as the axial T2.")]
 AdcSeries = Annotated[int | None, typer.Option(help="Use this series number as the ADC map.")]
 HighBSeries = Annotated[int | None, typer.Option(help="Use this series number as high-b.")]
+DataSources = Annotated[
+    list[Path],
+    typer.Argument(help="Data sets, or anything that `data import` reads.", exists=True),
+]

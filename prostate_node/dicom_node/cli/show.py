@@ -38,6 +38,8 @@ def show_result(record: Record, folder: Path) -> None:
         say(f"Warning: {warning}", "yellow")
     say(wording.gland_line(record))
     say(wording.summary(record), "bold")
+    if scored := wording.patient_score_line(record):
+        say(scored)
     if record["lesions"]:
         show_table(wording.LESION_COLUMNS, map(wording.lesion_row, record["lesions"]))
     say(f"Results: {folder}")

@@ -1,50 +1,120 @@
 """`prostate-node train`."""
 
-from collections.abc import Iterator
-from itertools import islice
+import shutil
+from enum import StrEnum
 from pathlib import Path
-from statistics import fmean
-from time import monotonic
-from typing import Annotated
+from typing import Annotated, cast
 
 import typer
 
-app = typer.Typer(help="Train a stage of a model bundle.", no_args_is_help=True)
+from prostate_node.dicom_node.cli.options import DataSources
+from prostate_node.dicom_node.cli.show import say
+from prostate_node.pipeline.errors import UsageError
+
+app = typer.Typer(help="Train a model bundle, or one stage of it.", no_args_is_help=True)
 
 Studies = Annotated[list[Path], typer.Argument(help="DICOM folders or zips.", exists=True)]
-Out = Annotated[Path, typer.Option(help="The bundle to create or add to.", file_okay=False)]
-Steps = Annotated[int, typer.Option(help="Batches to train on.", min=1)]
+Out = Annotated[Path, typer.Option(help="The bundle to create or change.", file_okay=False)]
 Seed = Annotated[int, typer.Option(help="Seeds the first weights and the examples.", min=0)]
-Add = Annotated[bool, typer.Option("--add", help="Join the stage's ensemble; do not replace it.")]
 
 
-@app.command()
-def anatomy(
-    dataset: Annotated[
-        Path, typer.Argument(help="T2 volumes and zones, in nnU-Net's layout.", exists=True)
-    ],
+class PresetName(StrEnum):
+    OURS = "ours"
+    PUBLISHED = "published"
+
+
+class LabelKind(StrEnum):
+    REAL = "real"
+    SIMULATED = "simulated"
+    BOTH = "both"
+
+
+def networks(
+    context: typer.Context,
+    data: DataSources,
     out: Out,
-    steps: Steps = 12000,
+    preset: Annotated[PresetName, typer.Option(help="Whose settings.")] = PresetName.OURS,
+    cancers: Annotated[
+        LabelKind | None,
+        typer.Option(help="What to learn from. By default real cancers, if any is outlined."),
+    ] = None,
+    folds: Annotated[
+        int, typer.Option(help="Make an ensemble of U-Nets, each without one fold.", min=1, max=20)
+    ] = 1,
+    members: Annotated[
+        int | None, typer.Option(help="Networks for each fold, from other seeds.", min=1, max=20)
+    ] = None,
+    steps: Annotated[int | None, typer.Option(help="Batches for each network.", min=1)] = None,
+    batch_size: Annotated[int | None, typer.Option(help="Over all GPUs.", min=1)] = None,
+    simulated_patients: Annotated[
+        int, typer.Option(help="How many to simulate for method B.", min=18)
+    ] = 800,
     seed: Seed = 0,
-    add: Add = False,
+    add: Annotated[bool, typer.Option("--add", help="Join the U-Nets already there.")] = False,
+    work: Annotated[
+        Path | None,
+        typer.Option(help="Keep the cache and checkpoints here.", file_okay=False),
+    ] = None,
 ) -> None:
-    """Train the network that finds the gland and its zones."""
-    from prostate_node.training.stages import Run, train_anatomy
+    from prostate_node.pipeline.models.manifest import StageName
+    from prostate_node.training.data.importing import Extras
+    from prostate_node.training.presets import PRESETS
+    from prostate_node.training.run import Run
+    from prostate_node.training.stages import TRAINERS, train
 
-    _show_progress(train_anatomy(dataset, Run(out, steps, seed, add)), steps, out)
+    stage = context.info_name
+    if stage in ("all", "patient") and add:
+        raise UsageError("--add is for `train anatomy` and `train lesions`.")
+    if stage == "patient" and folds > 1:
+        raise UsageError("Method B has no folds: its forest is fitted by cross-validation anyway.")
+    run = Run(
+        bundle=out,
+        work=work or Path(f"{out.resolve()}.work"),
+        preset=PRESETS[preset],
+        labels=cancers.value if cancers else None,
+        folds=folds,
+        members=members,
+        steps=steps,
+        batch_size=batch_size,
+        simulated_patients=simulated_patients,
+        seed=seed,
+        add=add,
+        say=say,
+    )
+    stages = [*TRAINERS] if stage == "all" else [cast(StageName, stage)]
+    train(stages, data, run, Extras(cancer_free=stage == "lesions"))
+    if not work:
+        shutil.rmtree(run.work, ignore_errors=True)
+
+
+RESUMES = "\n\nA run that was stopped resumes when the same command is given again."
+for name, purpose in {
+    "all": "Train each of the three stages below that the data has labels for.",
+    "anatomy": "Train the networks that find the gland and its zones.",
+    "lesions": "Train the networks that mark lesions. DICOM studies without labels are taken to "
+    "be cancer-free, and lesions are simulated in them.",
+    "patient": "Train method B: the slice networks and the forest.",
+}.items():
+    app.command(name, help=purpose + RESUMES)(networks)
 
 
 @app.command()
-def lesions(
-    studies: Studies, out: Out, steps: Steps = 4000, seed: Seed = 0, add: Add = False
+def findings(
+    patches: Annotated[Path, typer.Argument(help="An .npz file.", exists=True, dir_okay=False)],
+    data: DataSources,
+    out: Out,
+    credit: Annotated[str, typer.Option(help="Whose patches they are.")] = "Not stated",
+    licence: Annotated[str, typer.Option(help="Their licence.")] = "Not stated",
 ) -> None:
-    """Train the lesion network on lesions simulated in cancer-free studies.
+    """Fit the scorer of candidates, and the lesion simulator, to patches of real findings.
 
-    The bundle must already have its series and anatomy models.
+    DATA has whole studies from the same scanners, to undo the patches' equalisation.
     """
-    from prostate_node.training.stages import Run, train_lesions
+    from prostate_node.pipeline.models.manifest import Source
+    from prostate_node.training.findings import train_findings
 
-    _show_progress(train_lesions(studies, Run(out, steps, seed, add)), steps, out)
+    say(train_findings(patches, data, out, Source(credit=credit, licence=licence), say))
+    say(f"Saved in {out}")
 
 
 @app.command()
@@ -59,14 +129,5 @@ def series(
 
     scores = train_series(studies, out, variants=variants, seed=seed)
     for number, (right, stacks) in enumerate(scores, 1):
-        typer.echo(f"patient {number}, left out of the fit: {right} of {stacks} stacks right")
-    typer.echo(f"Saved in {out}")
-
-
-def _show_progress(losses: Iterator[float], steps: int, bundle: Path) -> None:
-    started, done = monotonic(), 0
-    while recent := list(islice(losses, min(100, max(1, steps // 10)))):
-        done += len(recent)
-        minutes_left = (monotonic() - started) / done * (steps - done) / 60
-        typer.echo(f"step {done}/{steps}  loss {fmean(recent):.3f}  {minutes_left:.0f} min left")
-    typer.echo(f"Saved in {bundle}")
+        say(f"patient {number}, left out of the fit: {right} of {stacks} stacks right")
+    say(f"Saved in {out}")

@@ -1,84 +1,112 @@
-"""A model bundle: a folder with a manifest, and one safetensors file for each network."""
+"""A model bundle: a folder with a manifest, and one safetensors file for each model."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Generic, TypeVar
 
+import safetensors.numpy
 import safetensors.torch
-import torch
 
 from prostate_node.pipeline.errors import UsageError
 from prostate_node.pipeline.models.appearance import AppearanceModel
+from prostate_node.pipeline.models.forest import Forest
 from prostate_node.pipeline.models.manifest import (
+    FOREST,
     MANIFEST,
     STARTER,
     Member,
+    PatientEntry,
     StageEntry,
     StageName,
-    editing_manifest,
+    bundle_version,
     load_series_model,
     read_manifest,
+    weights_file,
 )
-from prostate_node.pipeline.models.plan import Plan
+from prostate_node.pipeline.models.plan import LesionPlan, Plan, SlicePlan
+from prostate_node.pipeline.models.resnet import ResNet41
+from prostate_node.pipeline.models.scorer import Scorer
 from prostate_node.pipeline.models.unet import UNet, best_device
+
+P = TypeVar("P")
+N = TypeVar("N", UNet, ResNet41)
 
 
 @dataclass(frozen=True)
-class Stage:
-    plan: Plan
-    networks: tuple[UNet, ...]
+class Stage(Generic[P, N]):
+    plan: P
+    networks: tuple[N, ...]
+    members: tuple[Member, ...]
+
+
+@dataclass(frozen=True)
+class PatientStage(Stage[SlicePlan, ResNet41]):
+    forest: Forest
+    real_patients: int
 
 
 @dataclass(frozen=True)
 class Bundle:
     version: str
     series: AppearanceModel
-    anatomy: Stage
-    lesions: Stage
+    anatomy: Stage[Plan, UNet]
+    lesions: Stage[LesionPlan, UNet]
+    scorer: Scorer | None
+    patient: PatientStage | None
 
 
 def load_bundle(folder: str | Path = STARTER) -> Bundle:
     """Load every model, onto the GPU if there is one."""
     folder = Path(folder)
+    manifest = read_manifest(folder)
+    series, anatomy = load_series_model(folder), load_anatomy(folder)
+    lesions = _load(folder, "lesions", manifest.stages.lesions, _unet)
     return Bundle(
-        read_manifest(folder).version,
-        load_series_model(folder),
-        load_stage(folder, "anatomy"),
-        load_stage(folder, "lesions"),
+        version=bundle_version(folder),
+        series=series,
+        anatomy=anatomy,
+        lesions=lesions,
+        scorer=manifest.findings.scorer if manifest.findings and lesions.plan.rescored else None,
+        patient=_load_patient(folder, entry) if (entry := manifest.stages.patient) else None,
     )
 
 
-def load_stage(folder: Path, name: StageName) -> Stage:
-    entry = read_manifest(folder).stages.get(name)
+def load_anatomy(folder: Path) -> Stage[Plan, UNet]:
+    return _load(folder, "anatomy", read_manifest(folder).stages.anatomy, _unet)
+
+
+def _unet(plan: Plan) -> UNet:
+    return UNet(plan.architecture)
+
+
+def _load_patient(folder: Path, entry: PatientEntry) -> PatientStage:
+    stage = _load(folder, "patient", entry, ResNet41)
+    forest = Forest(**safetensors.numpy.load(_checked(folder / FOREST, entry.forest)))
+    return PatientStage(stage.plan, stage.networks, stage.members, forest, entry.real_patients)
+
+
+def _load(
+    folder: Path, name: StageName, entry: StageEntry[P] | None, build: Callable[[P], N]
+) -> Stage[P, N]:
     if entry is None:
         raise UsageError(f"{folder} has no {name} model. Run `prostate-node train {name}`.")
     networks = []
     for number, member in enumerate(entry.members, 1):
-        path = _weights_file(folder, name, number)
-        weights = path.read_bytes() if path.is_file() else b""
-        if hashlib.sha256(weights).hexdigest() != member.sha256:
-            raise UsageError(f"{path} is damaged or missing: its checksum is not in {MANIFEST}.")
-        network = UNet(entry.plan.architecture)
-        network.load_state_dict(safetensors.torch.load(weights))
+        path = folder / weights_file(name, number)
+        weights = safetensors.torch.load(_checked(path, member))
+        try:
+            network = build(entry.plan)
+            network.load_state_dict(weights)
+        except (RuntimeError, IndexError) as error:
+            raise UsageError(f"{path} does not fit its plan: {MANIFEST} is damaged.") from error
         networks.append(network.on(best_device()).eval())
-    return Stage(entry.plan, tuple(networks))
+    return Stage(entry.plan, tuple(networks), tuple(entry.members))
 
 
-def save_stage(
-    folder: Path, name: StageName, plan: Plan, network: UNet, *, after: list[Member], note: str
-) -> None:
-    """Make the stage the members in `after`, then this network. Kernels are stored as float16."""
-    weights = safetensors.torch.save(
-        {
-            key: value.to("cpu", torch.half if value.ndim > 1 else value.dtype).contiguous()
-            for key, value in network.state_dict().items()
-        }
-    )
-    members = [*after, Member(sha256=hashlib.sha256(weights).hexdigest(), trained_on=note)]
-    with editing_manifest(folder) as manifest:
-        _weights_file(folder, name, len(members)).write_bytes(weights)
-        manifest.stages[name] = StageEntry(plan=plan, members=members)
-
-
-def _weights_file(folder: Path, name: StageName, number: int) -> Path:
-    return folder / f"{name}-{number}.safetensors"
+def _checked(path: Path, member: Member) -> bytes:
+    stored = path.read_bytes() if path.is_file() else b""
+    if hashlib.sha256(stored).hexdigest() != member.sha256:
+        raise UsageError(f"{path} is damaged or missing: its checksum is not in {MANIFEST}.")
+    return stored

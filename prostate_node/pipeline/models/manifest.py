@@ -1,50 +1,102 @@
-"""A bundle's `bundle.json`. Reading it does not import torch."""
+"""A bundle's `bundle.json`. Reading it does not import torch.
+
+Format 2 only adds to format 1: the defaults here are what a format 1 bundle meant.
+"""
 
 import hashlib
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal
+from typing import Generic, Literal, TypeVar
 
 from pydantic import BaseModel, Field, ValidationError
 
 from prostate_node.pipeline.errors import UsageError
 from prostate_node.pipeline.models.appearance import AppearanceModel
-from prostate_node.pipeline.models.plan import Plan
+from prostate_node.pipeline.models.plan import LesionPlan, Plan, SlicePlan
+from prostate_node.pipeline.models.scorer import Populations, Scorer
 
 STARTER = Path(__file__).with_name("starter")
 MANIFEST = "bundle.json"
+FOREST = "forest.safetensors"
 
-StageName = Literal["anatomy", "lesions"]
+StageName = Literal["anatomy", "lesions", "patient"]
+P = TypeVar("P")
 
 
-class Member(BaseModel):
-    sha256: str
+class Source(BaseModel, frozen=True):
+    credit: str = "Not stated"
+    licence: str = "Not stated"
+
+
+class Lineage(BaseModel):
+    """What a model learnt from."""
+
     trained_on: str
+    sources: list[Source] = []
+    seen: list[str] | None = None
+    """One-way marks of its patients and their images, so that none passes for a test case."""
+    real_cancers: int = 0
 
 
-class StageEntry(BaseModel):
-    plan: Plan
+class Member(Lineage):
+    sha256: str
+
+
+class StageEntry(BaseModel, Generic[P]):
+    plan: P
     members: list[Member] = Field(min_length=1)
     """An ensemble. Member n, from 1, is in STAGE-n.safetensors."""
 
 
-class Manifest(BaseModel):
-    format: Literal[1] = 1
-    stages: dict[StageName, StageEntry] = {}
-    series: AppearanceModel | None = None
+class PatientEntry(StageEntry[SlicePlan]):
+    forest: Member
+    real_patients: int
 
-    @property
-    def version(self) -> str:
-        """Changes whenever a weight or a plan does."""
-        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:12]
+
+class Stages(BaseModel):
+    anatomy: StageEntry[Plan] | None = None
+    lesions: StageEntry[LesionPlan] | None = None
+    patient: PatientEntry | None = None
+
+
+class FindingsEntry(Lineage):
+    scorer: Scorer
+    populations: Populations
+
+
+class Manifest(BaseModel):
+    format: Literal[1, 2] = 2
+    stages: Stages = Stages()
+    series: AppearanceModel | None = None
+    findings: FindingsEntry | None = None
+
+    def lineages(self) -> dict[str, list[Lineage]]:
+        """Those of the models that have a say in results, by stage."""
+        stages: dict[str, list[Lineage]] = {
+            name: list(entry.members) for name, entry in self.stages if entry
+        }
+        if self.stages.patient:
+            stages["forest"] = [self.stages.patient.forest]
+        if self.findings and self.stages.lesions and self.stages.lesions.plan.rescored:
+            stages["findings"] = [self.findings]
+        return stages
 
 
 def read_manifest(folder: Path) -> Manifest:
     try:
         return Manifest.model_validate_json((folder / MANIFEST).read_bytes())
     except (OSError, ValidationError) as error:
-        raise UsageError(f"{folder} is not a model bundle: {error}") from error
+        raise UsageError(
+            f"{folder} is not a model bundle, is damaged, or is from a later release: {error}"
+        ) from error
+
+
+def bundle_version(folder: Path) -> str:
+    """Changes whenever a weight or a plan does."""
+    stored = json.loads((folder / MANIFEST).read_bytes())
+    return hashlib.sha256(json.dumps(stored, separators=(",", ":")).encode()).hexdigest()[:12]
 
 
 @contextmanager
@@ -53,7 +105,14 @@ def editing_manifest(folder: Path) -> Iterator[Manifest]:
     folder.mkdir(parents=True, exist_ok=True)
     manifest = read_manifest(folder) if (folder / MANIFEST).exists() else Manifest()
     yield manifest
-    (folder / MANIFEST).write_text(manifest.model_dump_json(indent=2) + "\n")
+    manifest.format = 2
+    draft = folder / f"{MANIFEST}.part"
+    draft.write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
+    draft.replace(folder / MANIFEST)
+
+
+def weights_file(name: StageName, number: int) -> str:
+    return f"{name}-{number}.safetensors"
 
 
 def load_series_model(folder: Path = STARTER) -> AppearanceModel:

@@ -1,5 +1,6 @@
 """All that must travel with a network's weights for them to be used as they were trained."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -46,3 +47,38 @@ class Plan:
     architecture: Architecture
     sampling: Sampling
     threshold: float
+
+
+@dataclass(frozen=True)
+class MarkRules:
+    # Of 232 significant lesions drawn by PI-CAI's experts, 18 % are under 0.5 mL, none under this.
+    min_ml: float = 0.05
+    most: int = 255
+
+    def keep(self, volumes_ml: Sequence[float]) -> list[int]:
+        """The indices of the largest parts that are large enough."""
+        by_size = sorted(range(len(volumes_ml)), key=lambda index: -volumes_ml[index])
+        return sorted(index for index in by_size[: self.most] if volumes_ml[index] >= self.min_ml)
+
+
+PUBLISHED_RULES = MarkRules(min_ml=0.5, most=4)
+
+
+@dataclass(frozen=True)
+class LesionPlan(Plan):
+    rules: MarkRules = MarkRules()
+    cube: bool = False
+    """Whether the network sees the gland as Sun et al.'s does: see `as_cube`."""
+    rescored: bool = False
+    """Whether the bundle's scorer of findings has a say in each score."""
+    min_score: float = 0
+
+
+@dataclass(frozen=True)
+class SlicePlan:
+    width: int
+    """Of the first bottlenecks. The published ResNet-41 has 64."""
+    dropout: float
+    means: tuple[float, ...] = (0,) * 6
+    spreads: tuple[float, ...] = (1,) * 6
+    """With `means`, each channel's z-score over the training set."""

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from prostate_node.pipeline.errors import UsageError
-from prostate_node.pipeline.models.bundle import load_bundle, load_stage
+from prostate_node.pipeline.models.bundle import load_anatomy, load_bundle
 from prostate_node.pipeline.models.manifest import STARTER
 
 
@@ -30,7 +30,7 @@ def test_a_network_takes_an_image_of_any_size(models):
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_the_gpu_agrees_with_the_cpu():
-    network = load_stage(STARTER, "anatomy").networks[0]
+    network = load_anatomy(STARTER).networks[0]
     image = np.random.default_rng(0).standard_normal((1, 8, 64, 64), np.float32)
     assert network.head.weight.is_cuda
     on_gpu = network.predict(image, mirror=True)

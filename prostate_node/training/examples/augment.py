@@ -1,10 +1,18 @@
 """Random changes of shape and appearance, shared by the stages."""
 
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
 import numpy as np
 import torch
 from torch.nn import functional
 
 from prostate_node.pipeline.geometry import Array
+
+
+def any_case(rng: np.random.Generator, cases: Sequence[Path]) -> Array:
+    """Mapped for this one example, so that memory does not grow with the data set."""
+    return np.asarray(np.load(cases[int(rng.integers(len(cases)))], mmap_mode="r"))
 
 
 def smooth_noise(
@@ -45,9 +53,11 @@ def warp(
     shape_zyx: tuple[int, int, int],
     zoom: float,
     slice_step: float,
+    reshape: Callable[[Array, Array], Array] | None = None,
 ) -> tuple[Array, Array]:
     """Cut a turned, stretched, bent and perhaps mirrored patch out of (channel, z, y, x).
 
+    `reshape` gets the source's slices and each voxel's (y, x) in them, and may move the latter.
     Returns the patch and the mask of its voxels that came from inside the source.
     """
     depth, height, width = shape_zyx
@@ -65,6 +75,8 @@ def warp(
     tilt = offsets[:, None, None, None] * rng.normal(0, [0.5, 0.15])
     bend = np.stack([smooth_noise(rng, shape_zyx, (3, 5, 5)) for _ in "yx"], -1)
     source_yx = plane.astype(np.float32) + tilt.astype(np.float32) + rng.uniform(0, 3.5) * bend
+    if reshape:
+        source_yx = reshape(slices, source_yx)
     grid = source_yx * (2 / (np.array(channels.shape[2:], np.float32) - 1)) - 1
 
     patch = functional.grid_sample(
@@ -80,7 +92,11 @@ def warp(
 def _slices_at(channels: Array, z: Array) -> Array:
     below = np.floor(z).astype(int)
     share = (z - below).astype(np.float32)[:, None, None]
+
+    def at(indices: Array) -> Array:  # The cache is float16, which torch widens far faster.
+        return torch.from_numpy(channels.take(indices, 1)).float().numpy()
+
     if not share.any():
-        return channels[:, below].astype(np.float32, copy=False)
+        return at(below)
     above = np.minimum(below + 1, channels.shape[1] - 1)
-    return np.asarray(channels[:, below] * (1 - share) + channels[:, above] * share)
+    return np.asarray(at(below) * (1 - share) + at(above) * share)

@@ -1,0 +1,62 @@
+"""`prostate-node evaluate`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from prostate_node.dicom_node.cli.options import BundleFolder, DataSources
+from prostate_node.dicom_node.cli.show import say, show_table
+from prostate_node.pipeline.errors import UsageError
+
+
+class SplitName(StrEnum):
+    TRAIN = "train"
+    VALIDATION = "validation"
+    TEST = "test"
+
+
+def evaluate(
+    data: DataSources,
+    out: Annotated[Path, typer.Option(help="Gets the JSON and the report.", file_okay=False)],
+    bundle: BundleFolder = None,
+    predictions: Annotated[
+        Path | None,
+        typer.Option(help="Score these, in place of a bundle.", exists=True, file_okay=False),
+    ] = None,
+    split: Annotated[
+        SplitName | None, typer.Option(help="By default test, if there are splits.")
+    ] = None,
+    anatomy_only: Annotated[bool, typer.Option("--anatomy-only", help="Gland and zones.")] = False,
+    cross_validate: Annotated[
+        bool,
+        typer.Option(
+            "--cross-validate", help="Score training cases by the folds that left them out."
+        ),
+    ] = False,
+    record: Annotated[
+        str | None, typer.Option(help="Put the figures in the model card, under this title.")
+    ] = None,
+) -> None:
+    """Measure the accuracy of a bundle, or of anyone's predictions, on labelled cases."""
+    if predictions and (bundle or cross_validate):
+        raise UsageError("--predictions goes with neither --bundle nor --cross-validate.")
+    if record and not bundle:
+        raise UsageError("--record needs the --bundle whose model card it changes.")
+
+    from prostate_node.pipeline.models.manifest import STARTER
+    from prostate_node.training.card import record_evaluation
+    from prostate_node.training.data.cases import Split
+    from prostate_node.training.evaluation import evaluate as evaluation
+    from prostate_node.training.evaluation.wording import cohort_lines, headlines
+
+    chosen = Split(split) if split else None
+    trial = evaluation.Trial(bundle or STARTER, predictions, chosen, anatomy_only, cross_validate)
+    figures = evaluation.evaluate(data, trial, out, say)
+    if record and bundle:
+        record_evaluation(bundle, record, cohort_lines(figures), headlines(figures))
+    for line in cohort_lines(figures):
+        say(line)
+    show_table(("Figure", "Value (95 % interval)"), headlines(figures).items())
+    say(f"Report: {out / evaluation.PAGE}")

@@ -1,0 +1,30 @@
+"""Method B (Yoo et al., 2019): score each slice through the gland, and from those the patient."""
+
+import numpy as np
+
+from prostate_node.pipeline.anatomy import Anatomy, zone_shares
+from prostate_node.pipeline.findings import Classification, SliceScore
+from prostate_node.pipeline.models.bundle import PatientStage
+from prostate_node.pipeline.models.forest import patient_features
+from prostate_node.pipeline.models.plan import Sampling
+from prostate_node.pipeline.models.preprocessing import SLICE_FIELD_MM, gland_slices, slice_channels
+from prostate_node.pipeline.region import Region
+
+SAMPLING = Sampling(pixel_mm=1.0, slice_mm=3.0)
+
+
+def classify_patient(region: Region, anatomy: Anatomy, stage: PatientStage) -> Classification:
+    grid = anatomy.square_around(SAMPLING, field_mm=SLICE_FIELD_MM, margin_z_mm=0)
+    shares = zone_shares(anatomy.zones.cropped_to(grid), grid)
+    through, slices = gland_slices(*region.diffusion.on(grid), shares)
+    channels = slice_channels(slices)
+    chances = np.stack([network.predict(channels) for network in stage.networks])
+
+    centres = [grid.slice_at(z).centre_lps_mm for z in through]
+    t2_slices = anatomy.zones.grid.to_index(centres)[:, 0].round().astype(int).tolist()
+    scores = zip(t2_slices, centres, chances.mean(0).tolist(), strict=True)
+    return Classification(
+        patient_score=stage.forest.score(patient_features(chances)),
+        slices=tuple(SliceScore(z, tuple(centre.tolist()), score) for z, centre, score in scores),
+        real_patients=stage.real_patients,
+    )

@@ -1,0 +1,144 @@
+"""Train method B: the slice networks on some patients, and then the forest on others."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+
+from prostate_node.pipeline.geometry import Array
+from prostate_node.pipeline.keys import key_of
+from prostate_node.pipeline.models.forest import patient_features
+from prostate_node.pipeline.models.preprocessing import slice_channels
+from prostate_node.pipeline.models.resnet import ResNet41
+from prostate_node.pipeline.models.scorer import Populations
+from prostate_node.training import cluster
+from prostate_node.training.cache import Cached, cache_glands, save_array
+from prostate_node.training.data.cases import Case, Split
+from prostate_node.training.data.splits import deal, in_split, patients_of
+from prostate_node.training.examples.slices import (
+    as_slices,
+    channel_statistics,
+    draw_slice_example,
+    simulated_slices,
+)
+from prostate_node.training.forest import MIN_OF_EACH_CLASS, fit_forest
+from prostate_node.training.parallel import each
+from prostate_node.training.run import Job, Run, Trained, lineage_of, train_network
+from prostate_node.training.saving import save_patient_stage
+from prostate_node.training.teaching import NothingToLearn, lesion_cases, populations_for
+
+# Yoo et al. keep 11 patients for the forest to every 64 for the networks.
+FOREST_SHARE = 0.15
+CANCERS_IN_A_PATIENT = (0, 1, 0, 1, 0, 2)
+
+
+@dataclass(frozen=True)
+class _Patient:
+    slices: Path
+    has_cancer: bool
+    is_real: bool
+
+
+def train_patient(cases: Sequence[Case], run: Run) -> None:
+    labels, usable = lesion_cases(cases, run.labels)
+    glands = cache_glands(usable, run.bundle, run.work, run.say)
+    _, usable = lesion_cases([case for case in usable if case.folder in glands], labels)
+    for_networks, for_forest = _divide(usable, run.seed, real=labels != "simulated")
+    populations = populations_for(labels, run.bundle)
+
+    taught = _real(for_networks, glands, run) if labels != "simulated" else []
+    taught += _simulated(for_networks, glands, populations, run.simulated_patients, run)
+    judged = _real(for_forest, glands, run) if labels != "simulated" else []
+    judged = judged or _simulated(for_forest, glands, populations, run.simulated_patients // 3, run)
+
+    files, setting = [patient.slices for patient in taught], run.preset.patient
+    means, spreads = channel_statistics(files)
+    plan = replace(setting.plan, means=means, spreads=spreads)
+    draw = partial(draw_slice_example, files, vary=run.preset.vary_slices)
+    count, real = run.members or setting.members, _real_cancers(taught)
+    jobs = [
+        Job(f"patient {n + 1}/{count}", for_networks, _describe(taught), draw, run.seed + n, real)
+        for n in range(count)
+    ]
+    fitted = [train_network(partial(ResNet41, plan), setting, job, run) for job in jobs]
+
+    def features(patient: _Patient) -> Array:
+        channels = slice_channels(np.load(patient.slices)[:, :2].astype(np.float32))
+        return patient_features(np.stack([network.predict(channels) for network, _ in fitted]))
+
+    def finish() -> None:
+        has_cancer = np.array([patient.has_cancer for patient in judged])
+        forest = fit_forest(np.stack([*map(features, judged)]), has_cancer, run.seed)
+        lineage = lineage_of(for_forest, _describe(judged), _real_cancers(judged))
+        stored = Trained(safetensors.numpy.save(vars(forest)), lineage)
+        real_patients = sum(patient.is_real for patient in judged)
+        save_patient_stage(run.bundle, plan, [net for _, net in fitted], stored, real_patients)
+
+    cluster.once(finish)
+
+
+def _divide(cases: list[Case], seed: int, *, real: bool) -> tuple[list[Case], list[Case]]:
+    """The validation split for the forest or, where that is too small, patients drawn to add."""
+    for_forest = in_split(cases, Split.VALIDATION)
+    others = patients_of(in_split(cases, Split.TRAIN, None))
+    least = MIN_OF_EACH_CLASS if real else 1
+    for has_cancer in (False, True)[: 1 + real]:
+        alike = [each for each in others if any(c.facts.significant for c in each) == has_cancer]
+        there = sum(case.facts.significant == has_cancer for case in for_forest)
+        wanted = max(least, round(FOREST_SHARE * len(alike))) if there < least else 0
+        if len(alike) <= wanted:
+            raise NothingToLearn(
+                f"Method B needs {least + 1} patients or more "
+                + ("with cancer and as many without." if real else "without cancer.")
+            )
+        for_forest += deal(alike, [wanted, len(alike) - wanted], seed)[0]
+    taken = {case.folder for case in for_forest}
+    return [case for case in cases if case.folder not in taken and case.lesions_known], for_forest
+
+
+def _real(cases: Sequence[Case], glands: Cached, run: Run) -> list[_Patient]:
+    files = {glands[c.folder].with_suffix(".slices.npy"): glands[c.folder] for c in cases}
+
+    def write(file: Path) -> None:
+        save_array(file, as_slices(np.load(files[file])))
+
+    cluster.once(lambda: list(each(write, [file for file in files if not file.exists()])))
+    return [
+        _Patient(
+            glands[case.folder].with_suffix(".slices.npy"),
+            has_cancer=bool(case.facts.significant),
+            is_real=not case.facts.simulated,
+        )
+        for case in cases
+    ]
+
+
+def _simulated(
+    cases: Sequence[Case], glands: Cached, populations: Populations | None, count: int, run: Run
+) -> list[_Patient]:
+    backgrounds = [glands[case.folder] for case in cases if not case.facts.significant]
+    if not populations:
+        return []
+    cohort = key_of(repr(([file.name for file in backgrounds], populations, run.seed)))
+    files = [run.work / f"{cohort}-{number}.npy" for number in range(count)]
+
+    def write(number: int) -> None:
+        rng = np.random.default_rng([int(cohort, 16), number])
+        background = np.load(backgrounds[rng.integers(len(backgrounds))])
+        cancers = CANCERS_IN_A_PATIENT[number % len(CANCERS_IN_A_PATIENT)]
+        save_array(files[number], simulated_slices(rng, background, populations, cancers=cancers))
+
+    cluster.once(lambda: list(each(write, [n for n in range(count) if not files[n].exists()])))
+    return [_Patient(file, bool(np.load(file)[:, 2].any()), is_real=False) for file in files]
+
+
+def _real_cancers(patients: Sequence[_Patient]) -> int:
+    return sum(patient.is_real and patient.has_cancer for patient in patients)
+
+
+def _describe(patients: Sequence[_Patient]) -> str:
+    real = sum(patient.is_real for patient in patients)
+    return f"{real} real and {len(patients) - real} simulated patients"

@@ -1,0 +1,74 @@
+"""What can be wrong with a case, or between cases."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from prostate_node.pipeline.errors import UsageError
+from prostate_node.pipeline.geometry import POSTERIOR, Volume
+from prostate_node.pipeline.models.preprocessing import Zone
+from prostate_node.training.data.cases import PARTS, UNZONED, BadCase, Case, Facts
+from prostate_node.training.data.splits import patients_of
+from prostate_node.training.parallel import each
+
+GLAND_ML = (3, 600)
+MAX_LESION_DISTANCE_MM = 60
+
+
+def check_volumes(facts: Facts, volumes: dict[str, Volume]) -> None:
+    t2, zones, lesions = volumes["t2"], volumes.get("zones"), volumes.get("lesions")
+    if t2.grid.plane != "axial":
+        raise BadCase(f"Its T2 is {t2.grid.plane}, and an axial one is needed.")
+    if ("adc" in volumes) != ("high_b" in volumes):
+        raise BadCase("It has only one of the ADC map and the high-b image.")
+    for part, volume in volumes.items():
+        if part in ("zones", "lesions"):
+            if not volume.grid.matches(t2.grid):
+                raise BadCase(f"Its {part} mask is not on the T2 grid.")
+        elif not np.ptp(np.nan_to_num(volume.voxels)):
+            raise BadCase(f"Its {part} image is blank.")
+        elif not t2.cropped_to(volume.grid).voxels.size:
+            raise BadCase(f"Its {part} image does not overlap the T2.")
+    if lesions and lesions.voxels.any() != facts.significant:
+        raise BadCase(f"Its lesions mask contradicts significant = {facts.significant}.")
+    if zones:
+        _check_zones(zones, lesions)
+
+
+def _check_zones(zones: Volume, lesions: Volume | None) -> None:
+    gland, values = zones.points_lps_mm(), zones.voxels[zones.voxels != 0]
+    if not np.isin(values, [*Zone, UNZONED]).all():
+        raise BadCase(f"Its zones mask holds {np.unique(values)[:10].tolist()}, not 1, 2 or 3.")
+    volume_ml, (least, most) = len(gland) * zones.grid.voxel_ml, GLAND_ML
+    if not least <= volume_ml <= most:
+        raise BadCase(f"Its gland measures {volume_ml:.1f} mL, outside {least} to {most} mL.")
+    peripheral, transition = (gland[values == zone] @ POSTERIOR for zone in Zone)
+    if peripheral.size and transition.size and peripheral.mean() < transition.mean():
+        raise BadCase(
+            "Its peripheral zone lies in front of the transition zone: "
+            "the labels are swapped, or the image's direction is wrong."
+        )
+    if lesions and lesions.voxels.any():
+        away_mm = np.linalg.norm(lesions.points_lps_mm() - gland.mean(0), axis=1).min()
+        if away_mm > MAX_LESION_DISTANCE_MM:
+            raise BadCase(f"Its lesions lie {away_mm:.0f} mm from the gland's centre.")
+
+
+def faults(cases: Sequence[Case]) -> Iterator[str]:
+    """A line for each bad case of a set, as its files are now."""
+    yield from filter(None, each(_fault, cases))
+    for patient in patients_of(cases):
+        names = ", ".join(case.name for case in patient)
+        if len(splits := {case.facts.split for case in patient} - {None}) > 1:
+            yield f"{names}: One patient is in the splits {', '.join(sorted(map(str, splits)))}."
+        real = [case.facts.image_mark for case in patient if not case.facts.simulated]
+        if len(set(real)) < len(real):
+            yield f"{names}: The same T2 is there twice."
+
+
+def _fault(case: Case) -> str | None:
+    try:
+        check_volumes(case.facts, {p: case.read(p) for p in PARTS if case.has(p) or p == "t2"})
+    except (BadCase, UsageError) as fault:
+        return f"{case.name}: {fault}"
+    return None

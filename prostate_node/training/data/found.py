@@ -1,0 +1,38 @@
+"""A case as it is found in someone else's layout, before any pixel is read."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from prostate_node.pipeline.geometry import Volume
+from prostate_node.training.data.cases import Facts
+from prostate_node.training.data.masks import Part
+
+
+@dataclass(frozen=True)
+class Contents:
+    facts: Facts
+    images: dict[str, Volume]
+    """`t2` and, together or not at all, `adc` and `high_b`."""
+    labels: list[tuple[Part, Volume]]
+    lesions_hide_zones: bool = False
+    """As in a single label map, where a voxel cannot be both."""
+    lesions_are_targets: bool = False
+    """Outlined for biopsy: cancer only if a table of labels says so."""
+
+
+@dataclass(frozen=True)
+class Found:
+    name: str
+    patient: str
+    read: Callable[[], Contents]
+    where: Path
+    aliases: tuple[str, ...] = ()
+    """What else a table's study column may call it."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    cases: list[Found]
+    tables: list[Path] = field(default_factory=list)
+    """Those that come with it."""

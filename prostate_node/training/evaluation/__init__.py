@@ -1,0 +1,1 @@
+"""Predictions and labels in, accuracy out. Start reading at `evaluate.py`."""

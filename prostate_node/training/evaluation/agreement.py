@@ -1,0 +1,36 @@
+"""How well two masks agree."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import ndimage
+from scipy.spatial import KDTree
+
+from prostate_node.pipeline.geometry import Array
+
+
+class Agreement(NamedTuple):
+    dice: float
+    jaccard: float
+    volume_similarity: float
+    hausdorff_mm: float
+    average_distance_mm: float
+    """Between the surfaces, both ways. With an empty mask, distances are undefined."""
+
+
+def agreement(predicted: Array, reference: Array, spacing_zyx_mm: Array) -> Agreement:
+    if not (predicted.any() and reference.any()):
+        overlap = 0.0 if predicted.any() or reference.any() else np.nan
+        return Agreement(overlap, overlap, overlap, np.nan, np.nan)
+    (box,) = ndimage.find_objects((predicted | reference).view(np.uint8))
+    a, b = predicted[box], reference[box]
+    both, total = int((a & b).sum()), int(a.sum() + b.sum())
+    here, there = (np.argwhere(m & ~ndimage.binary_erosion(m)) * spacing_zyx_mm for m in (a, b))
+    distances = np.concatenate([KDTree(there).query(here)[0], KDTree(here).query(there)[0]])
+    return Agreement(
+        dice=2 * both / total,
+        jaccard=both / (total - both),
+        volume_similarity=1 - abs(int(a.sum()) - int(b.sum())) / total,
+        hausdorff_mm=float(distances.max()),
+        average_distance_mm=float(distances.mean()),
+    )

@@ -1,0 +1,146 @@
+"""Score a bundle, or a folder of predictions, on test cases."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from prostate_node.pipeline.anatomy import Anatomy, segment_anatomy
+from prostate_node.pipeline.errors import Declined, UsageError
+from prostate_node.pipeline.geometry import Grid, Volume
+from prostate_node.pipeline.models.bundle import load_anatomy, load_bundle
+from prostate_node.pipeline.models.manifest import STARTER
+from prostate_node.pipeline.models.preprocessing import Zone
+from prostate_node.training.data.cases import Case, Split, read_sets
+from prostate_node.training.data.importing import Extras, import_unless_sets
+from prostate_node.training.data.splits import in_split
+from prostate_node.training.evaluation.leakage import Memory
+from prostate_node.training.evaluation.page import write_page
+from prostate_node.training.evaluation.predictions import (
+    Prediction,
+    find_prediction,
+    predict,
+    read_prediction,
+)
+from prostate_node.training.evaluation.protocol import Figures
+from prostate_node.training.evaluation.scoring import Scored, View, score_case
+from prostate_node.training.evaluation.summary import as_json, summarise
+from prostate_node.training.parallel import each
+
+FIGURES, PAGE = "evaluation.json", "report.html"
+WORST_SHOWN = 6
+
+Predictor = Callable[[Case, Grid], Prediction]
+_starter_anatomy = cache(partial(load_anatomy, STARTER))
+
+
+@dataclass(frozen=True)
+class Trial:
+    bundle: Path = STARTER
+    predictions: Path | None = None
+    """Scored in place of the bundle."""
+    split: Split | None = None
+    """By default the test split; all cases where there are no splits."""
+    anatomy_only: bool = False
+    cross_validate: bool = False
+
+
+def evaluate(
+    sources: Sequence[Path], trial: Trial, out: Path, say: Callable[[str], None]
+) -> Figures:
+    """Writes the figures and the page into `out`, and returns the figures."""
+    out.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".imported-", dir=out) as imported:
+        import_unless_sets(sources, Path(imported), Extras(), say)
+        cases = _test_cases(read_sets([*sources, Path(imported)]), trial)
+        predictor, subject = (
+            _from_folder(trial.predictions, cases, trial)
+            if trial.predictions
+            else _from_bundle(cases, trial)
+        )
+
+        def score(case: Case) -> tuple[Scored, View]:
+            t2 = case.read("t2")
+            return score_case(case, t2, predictor(case, t2.grid), _find_gland)
+
+        cohort: list[Scored] = []
+        worst: list[tuple[Scored, View]] = []
+        for scored, view in each(score, cases):
+            cohort.append(scored)
+            worst = sorted([*worst, (scored, view)], key=lambda w: -w[0].badness)[:WORST_SHOWN]
+            if len(cohort) % 25 == 0:
+                say(f"{len(cohort)} of {len(cases)} cases scored")
+    figures: Figures = as_json(subject | summarise(cohort))
+    if not (figures["segmentation"] or figures["detection"] or figures["ranking"]):
+        raise UsageError("Nothing can be scored: the cases have no labels for what was predicted.")
+    (out / FIGURES).write_text(json.dumps(figures, indent=1) + "\n")
+    write_page(figures, [(s.case.name, view) for s, view in worst if s.badness > 0], out / PAGE)
+    return figures
+
+
+def _test_cases(cases: list[Case], trial: Trial) -> list[Case]:
+    if trial.split:
+        cases = in_split(cases, trial.split)
+    elif trial.cross_validate:
+        cases = in_split(cases, Split.TRAIN, None)
+    elif any(case.facts.split for case in cases):
+        cases = in_split(cases, Split.TEST)
+    labelled = [
+        case
+        for case in cases
+        if case.has("zones") or not (trial.anatomy_only or case.facts.significant is None)
+    ]
+    if not labelled:
+        raise UsageError(
+            "There is no labelled case to test on. `prostate-node data check` counts the labels in "
+            "each split, and --split chooses another."
+        )
+    if len({case.name for case in labelled}) < len(labelled):
+        raise UsageError("Two of the cases have one name. Evaluate their data sets one at a time.")
+    return labelled
+
+
+def _from_bundle(cases: list[Case], trial: Trial) -> tuple[Predictor, Figures]:
+    models = load_bundle(trial.bundle)
+    searched = any(case.has("adc") for case in cases) and not trial.anatomy_only
+    memory = Memory(trial.bundle, anatomy_only=not searched)
+    memory.refuse_known(cases, cross_validate=trial.cross_validate)
+
+    def predictor(case: Case, t2: Grid) -> Prediction:
+        return predict(case, t2, memory.strangers_to(case, models), anatomy_only=not searched)
+
+    return predictor, {
+        "bundle_version": models.version,
+        "cross_validated": trial.cross_validate,
+        "training_patients_unknown": memory.unrecorded,
+    }
+
+
+def _from_folder(folder: Path, cases: list[Case], trial: Trial) -> tuple[Predictor, Figures]:
+    paths = {case.name: path for case in cases if (path := find_prediction(folder, case))}
+    if missing := [case.name for case in cases if case.name not in paths]:
+        raise UsageError(
+            f"{folder} has no prediction for {len(missing)} of {len(cases)} cases, such as "
+            f"{missing[0]}. It needs NAME.nii.gz, or a folder NAME as `analyze` writes."
+        )
+
+    def predictor(case: Case, t2: Grid) -> Prediction:
+        return read_prediction(paths[case.name], t2, anatomy_only=trial.anatomy_only)
+
+    return predictor, {
+        "bundle_version": None,
+        "cross_validated": False,
+        "training_patients_unknown": ["predictions"],
+    }
+
+
+def _find_gland(t2: Volume) -> Anatomy:
+    """For sextants alone. Where there is none to be found, they are those of the whole image."""
+    try:
+        return segment_anatomy(t2, _starter_anatomy())
+    except Declined:
+        return Anatomy(t2, Volume(np.full(t2.grid.shape_zyx, Zone.TRANSITION, np.uint8), t2.grid))

@@ -1,0 +1,116 @@
+"""What is scored: a bundle's answer for a case, or the one in someone's folder."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from scipy import ndimage
+
+from prostate_node.pipeline.analysis import analyse
+from prostate_node.pipeline.errors import Declined, UsageError
+from prostate_node.pipeline.geometry import Array, Grid, Volume
+from prostate_node.pipeline.itk import read_volume
+from prostate_node.pipeline.models.bundle import Bundle
+from prostate_node.training.data.cases import BadCase, Case
+from prostate_node.training.data.masks import OUR_ZONES, combine, read_parts, volume_file
+
+RECORD = "findings.json"
+TOUCHING = np.ones((3, 3, 3))
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """On the T2 grid. What is None was not attempted; a failure is an empty mask."""
+
+    zones: Array | None = None
+    lesions: Array | None = None
+    """Numbered from 1."""
+    scores: list[float] = field(default_factory=list)
+    slice_scores: dict[int, float] = field(default_factory=dict)
+    patient_score: float | None = None
+    failure: str | None = None
+
+
+def predict(case: Case, t2: Grid, models: Bundle, *, anatomy_only: bool) -> Prediction:
+    nothing = np.zeros(t2.shape_zyx, np.uint8)
+    searched = case.has("adc") and not anatomy_only
+    unscored = 0.0 if searched and models.patient else None
+    try:
+        findings = analyse(case.exam(diffusion=searched), models)
+    except Declined as why:
+        return Prediction(nothing, nothing if searched else None, [], {}, unscored, str(why))
+    zones, assessment, scored = findings.zones.voxels, findings.assessment, findings.classification
+    if not searched:
+        return Prediction(zones)
+    if not assessment:
+        return Prediction(zones, nothing, [], {}, unscored, findings.why_not_assessed)
+    return Prediction(
+        zones,
+        assessment.mask.voxels,
+        [lesion.score for lesion in assessment.lesions],
+        {each.t2_slice: each.score for each in scored.slices} if scored else {},
+        scored.patient_score if scored else None,
+    )
+
+
+def find_prediction(folder: Path, case: Case) -> Path | None:
+    if (folder / case.name).is_dir():
+        return folder / case.name
+    return volume_file(folder, case.name) or volume_file(folder, f"{case.name}_detection_map")
+
+
+def read_prediction(path: Path, t2: Grid, *, anatomy_only: bool) -> Prediction:
+    """A folder as `analyze` writes it, or one file: zones or a detection map, as is asked for."""
+    zones_file, lesions_file = (path, None) if anatomy_only else (None, path)
+    if path.is_dir():
+        zones_file, lesions_file = volume_file(path, "zones"), volume_file(path, "lesions")
+    try:
+        zones = None
+        if zones_file:
+            zones = combine(read_parts(zones_file, OUR_ZONES), t2)["zones"].voxels
+        marks = None if anatomy_only or not lesions_file else _on_t2(lesions_file, t2)
+        if (path / RECORD).is_file():
+            return _with_record(path / RECORD, zones, marks, t2, anatomy_only)
+        return Prediction(zones) if marks is None else Prediction(zones, *_detections(marks))
+    except BadCase as fault:
+        raise UsageError(f"{path}: {fault}") from fault
+
+
+def _on_t2(path: Path, t2: Grid) -> Array:
+    volume: Volume = read_volume(path)
+    if not volume.grid.matches(t2):
+        raise BadCase("The lesions are not on the grid of the case's T2.")
+    return volume.voxels
+
+
+def _detections(confidence: Array) -> tuple[Array, list[float]]:
+    """PI-CAI's format: 0, but for each lesion filled with its one confidence."""
+    if not (confidence.min() >= 0 and confidence.max() <= 1):
+        raise BadCase("A detection map runs from 0 to 1. If this holds zones, add --anatomy-only.")
+    parts, count = ndimage.label(confidence, TOUCHING)
+    marked, scores = parts > 0, np.zeros(count + 1)
+    np.maximum.at(scores, parts[marked], confidence[marked])
+    if not np.allclose(confidence[marked], scores[parts[marked]]):
+        raise BadCase("This is a softmax, not a detection map with one confidence a lesion.")
+    return parts, scores[1:].tolist()
+
+
+def _with_record(
+    path: Path, zones: Array | None, marks: Array | None, t2: Grid, anatomy_only: bool
+) -> Prediction:
+    nothing = np.zeros(t2.shape_zyx, np.uint8)
+    zones = nothing if zones is None else zones
+    try:
+        record = json.loads(path.read_bytes())
+        if anatomy_only:
+            return Prediction(zones, failure=None if zones.any() else record["reason"])
+        scores = [float(lesion["score"]) for lesion in record["lesions"]]
+        slices = {each["t2_slice"]: each["score"] for each in record.get("slice_scores", [])}
+        patient_score = record["patient_score"] or 0.0
+    except (ValueError, KeyError, TypeError) as error:
+        raise BadCase(f"{RECORD} is not as `analyze` writes it: {error!r}") from error
+    marks = nothing if marks is None else marks.astype(int)
+    if np.unique(marks[marks != 0]).tolist() != [*range(1, len(scores) + 1)]:
+        raise BadCase(f"The lesion mask is not numbered as the lesions of {RECORD} are.")
+    return Prediction(zones, marks, scores, slices, patient_score, record.get("reason"))

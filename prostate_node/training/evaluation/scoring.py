@@ -1,0 +1,146 @@
+"""Hold one prediction against its case, and keep only numbers and one small picture."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from prostate_node.pipeline.anatomy import Anatomy
+from prostate_node.pipeline.errors import UsageError
+from prostate_node.pipeline.findings import Gland, Lesion
+from prostate_node.pipeline.geometry import Array, Grid, Volume
+from prostate_node.pipeline.itk import resample
+from prostate_node.pipeline.measure import measure_gland, measure_lesion
+from prostate_node.pipeline.models.preprocessing import GLAND_ADC_UM2_S, Zone, adc_factor
+from prostate_node.training.data.cases import UNZONED, Case
+from prostate_node.training.evaluation.agreement import Agreement, agreement
+from prostate_node.training.evaluation.matching import Detections
+from prostate_node.training.evaluation.predictions import TOUCHING, Prediction
+
+VIEW_MM, VIEW_PIXELS = 90, 150
+MAX_MARKS = 1000
+
+
+@dataclass(frozen=True)
+class Scored:
+    case: Case
+    failure: str | None
+    overlaps: dict[str, Agreement]
+    """For each of gland, peripheral, transition and lesions that both sides have."""
+    glands: tuple[Gland, Gland] | None
+    """Predicted and reference."""
+    detections: Detections | None
+    top_score: float | None
+    patient_score: float | None
+    slices: list[tuple[float, bool]]
+    """Each scored slice, and whether it shows cancer."""
+
+    @property
+    def badness(self) -> float:
+        counts = self.detections.lesion_counts() if self.detections else {"fn": 0, "fp": 0}
+        shortfalls = [
+            1 - o.dice for part, o in self.overlaps.items() if part in ("gland", "lesions")
+        ]
+        return 2 * bool(self.failure) + counts["fn"] + counts["fp"] / 2 + sum(shortfalls)
+
+
+@dataclass(frozen=True)
+class View:
+    """The slice of most disagreement. Masks are shares, as (predicted or reference, y, x)."""
+
+    images: dict[str, Array]
+    glands: Array
+    lesions: Array
+
+
+def score_case(
+    case: Case, t2: Volume, predicted: Prediction, find_gland: Callable[[Volume], Anatomy]
+) -> tuple[Scored, View]:
+    """Sextants are those of the reference gland, else of the predicted one, else of ours."""
+    grid, nothing = t2.grid, np.zeros(t2.grid.shape_zyx, np.uint8)
+    zones = case.read("zones").voxels if case.has("zones") else nothing
+    cancer = case.read("lesions").voxels > 0 if case.has("lesions") else nothing > 0
+    our_zones = nothing if predicted.zones is None else predicted.zones
+    marks = nothing if predicted.lesions is None else predicted.lesions
+    known = next((mask for mask in (zones, our_zones) if mask.any()), None)
+    anatomy = find_gland(t2) if known is None else _anatomy(t2, known)
+
+    pairs = {}
+    if zones.any() and predicted.zones is not None:
+        pairs["gland"] = our_zones > 0, zones > 0
+        if UNZONED not in zones and UNZONED not in our_zones:
+            pairs |= {zone.name.lower(): (our_zones == zone, zones == zone) for zone in Zone}
+    searched = predicted.lesions is not None
+    if searched and cancer.any():
+        pairs["lesions"] = marks > 0, cancer
+    with_slices = predicted.slice_scores if case.lesions_known else {}
+    scored = Scored(
+        case=case,
+        failure=predicted.failure,
+        overlaps={part: agreement(*pair, grid.spacing_zyx_mm) for part, pair in pairs.items()},
+        glands=(measure_gland(_anatomy(t2, our_zones)), measure_gland(anatomy))
+        if zones.any() and our_zones.any()
+        else None,
+        detections=_detections(case, anatomy, marks, predicted.scores, cancer)
+        if searched and case.lesions_known
+        else None,
+        top_score=max(predicted.scores, default=0.0) if searched else None,
+        patient_score=predicted.patient_score,
+        slices=[(score, bool(cancer[z].any())) for z, score in with_slices.items()],
+    )
+    return scored, _view(case, anatomy, [our_zones > 0, zones > 0], [marks > 0, cancer & searched])
+
+
+def _anatomy(t2: Volume, zones: Array) -> Anatomy:
+    return Anatomy(t2, Volume(np.minimum(zones, Zone.TRANSITION), t2.grid))
+
+
+def _detections(
+    case: Case, anatomy: Anatomy, marks: Array, scores: list[float], cancer: Array
+) -> Detections:
+    if len(scores) > MAX_MARKS:
+        raise UsageError(f"{case.name} has {len(scores)} predicted lesions; at most {MAX_MARKS}.")
+    (box,) = ndimage.find_objects(
+        ((marks > 0) | cancer | (anatomy.zones.voxels > 0)).view(np.uint8)
+    )
+    grid, marks = anatomy.zones.grid.crop(box), marks[box]
+    cancers, count = ndimage.label(cancer[box], TOUCHING)
+    adc_um2_s = np.full(grid.shape_zyx, np.nan)
+    if case.has("adc"):
+        adc = resample(case.read("adc"), grid)
+        median = float(np.median(adc[anatomy.zones.voxels[box] > 0]))
+        adc_um2_s = adc * (adc_factor(median, GLAND_ADC_UM2_S) or np.nan)
+
+    def measured(numbers: Array, scores: list[float]) -> list[Lesion]:
+        return [
+            measure_lesion(number, score, Volume(numbers == number, grid), adc_um2_s, anatomy)
+            for number, score in enumerate(scores, 1)
+        ]
+
+    shared = np.zeros((count + 1, len(scores) + 1))
+    np.add.at(shared, (cancers[cancers > 0], marks[cancers > 0]), grid.voxel_ml)
+    return Detections(measured(marks, scores), measured(cancers, [1.0] * count), shared[1:, 1:])
+
+
+def _view(case: Case, anatomy: Anatomy, glands: list[Array], lesions: list[Array]) -> View:
+    grid = anatomy.zones.grid
+    differing = next(
+        (m for m in (lesions[0] ^ lesions[1], glands[0] ^ glands[1]) if m.any()), glands[0]
+    )
+    z = int(differing.sum(axis=(1, 2)).argmax())
+    square = Grid.centred(
+        grid.to_lps([z, *grid.to_index(anatomy.gland_lps_mm.mean(0))[1:]]),
+        shape_zyx=(1, VIEW_PIXELS, VIEW_PIXELS),
+        spacing_zyx_mm=(grid.spacing_zyx_mm[0], *[VIEW_MM / VIEW_PIXELS] * 2),
+        axes_zyx=grid.upright_axes_zyx,
+    )
+
+    def shares(masks: list[Array]) -> Array:
+        return np.concatenate([resample(Volume(mask, grid), square) for mask in masks])
+
+    volumes = {"T2": anatomy.t2}
+    if case.has("adc"):
+        volumes |= {"ADC": case.read("adc"), "High-b": case.read("high_b")}
+    images = {name: resample(volume, square)[0] for name, volume in volumes.items()}
+    return View(images, shares(glands), shares(lesions))

@@ -1,0 +1,1 @@
+"""Training examples, drawn at random from a prepared cache."""

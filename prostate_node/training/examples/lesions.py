@@ -1,0 +1,83 @@
+"""Training examples for the lesion network, from real cancers, simulated ones or both."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from scipy import ndimage
+
+from prostate_node.pipeline.geometry import Array
+from prostate_node.pipeline.models.preprocessing import (
+    CUBE_ZYX,
+    as_cube,
+    gland_box,
+    lesion_channels,
+    resized,
+)
+from prostate_node.pipeline.models.scorer import Populations
+from prostate_node.training.examples.augment import any_case, log_uniform, warp
+from prostate_node.training.examples.scanners import other_diffusion_scanner
+from prostate_node.training.examples.simulator import ADC, CANCER, HIGH_B, ZONES, simulate
+from prostate_node.training.fit import Example
+
+PATCH_ZYX = (16, 80, 80)
+CANCERS_IN_A_GLAND = (0, 0, 1, 1, 1, 2)
+
+
+@dataclass(frozen=True)
+class Glands:
+    """Cached cases, each with the simulator's five channels."""
+
+    with_cancer: Sequence[Path]
+    without: Sequence[Path]
+    populations: Populations | None
+    """With these, the cases without cancer are also backgrounds for simulated ones."""
+
+    def draw(self, rng: np.random.Generator, shape_zyx: tuple[int, int, int] | None) -> Array:
+        """A gland, warped into a patch if it is given a shape."""
+        real_cancer = self.with_cancer and (not self.without or rng.random() < 0.5)
+        gland = any_case(rng, self.with_cancer if real_cancer else self.without)
+        if shape_zyx:
+            gland = warped(rng, gland, shape_zyx, shift_zyx=rng.normal(0, [2, 5, 5]))
+        if self.populations and not real_cancer:
+            return simulate(rng, gland, self.populations, cancers=rng.choice(CANCERS_IN_A_GLAND))
+        return gland.astype(np.float32)
+
+
+def warped(
+    rng: np.random.Generator, gland: Array, shape_zyx: tuple[int, int, int], *, shift_zyx: Array
+) -> Array:
+    patch, _ = warp(
+        rng,
+        gland,
+        centre_zyx=(np.array(gland.shape[1:]) - 1) / 2 + shift_zyx,
+        shape_zyx=shape_zyx,
+        zoom=log_uniform(rng, 0.7, 1.25),
+        slice_step=log_uniform(rng, 0.8, 1.35),
+    )
+    return patch
+
+
+def scanned_elsewhere(rng: np.random.Generator, gland: Array) -> Array:
+    imaged = gland[ADC].any(axis=(1, 2), keepdims=True)
+    images = other_diffusion_scanner(rng, gland[ADC], gland[HIGH_B], gland[ZONES].sum(0) > 0.5)
+    return np.concatenate([np.multiply(images, imaged), gland[2:]], dtype=np.float32)
+
+
+def draw_lesion_example(glands: Glands, rng: np.random.Generator) -> Example:
+    gland = scanned_elsewhere(rng, glands.draw(rng, PATCH_ZYX))
+    shift = np.round(rng.normal(0, [0.3, 1.5, 1])).astype(int)  # Diffusion is distorted; T2 is not.
+    zones = np.roll(gland[ZONES], shift, axis=(1, 2, 3))
+    return lesion_channels(gland[ADC], gland[HIGH_B], zones), gland[CANCER:]
+
+
+def draw_cube_example(glands: Glands, rng: np.random.Generator) -> Example:
+    """Sun et al.'s input and augmentation: turns up to 10°, shifts up to a tenth, and noise."""
+    gland = glands.draw(rng, None)
+    box = gland_box(gland[ZONES])
+    cube = np.concatenate([as_cube(gland[:2], box), resized(gland[CANCER:, *box], CUBE_ZYX)])
+    cube = ndimage.rotate(cube, rng.uniform(-10, 10), axes=(2, 3), reshape=False, order=1)
+    cube = ndimage.shift(cube, [0, *rng.uniform(-0.1, 0.1, 3) * CUBE_ZYX], order=0)
+    noise = rng.uniform(0, 0.05) * rng.standard_normal(cube[:2].shape, np.float32)
+    return cube[:2] + noise, cube[2:]

@@ -1,0 +1,69 @@
+"""Small labelled cases, and the layouts that they come in."""
+
+import numpy as np
+
+from prostate_node.pipeline.geometry import Grid, Volume
+from prostate_node.pipeline.itk import write_volume
+from prostate_node.training.data.cases import Facts, image_mark, read_sets, write_case
+from prostate_node.training.data.importing import Extras, import_cases
+
+GRID = Grid.centred(
+    (25, 10, -20), shape_zyx=(12, 32, 32), spacing_zyx_mm=(3, 2, 2), axes_zyx=np.eye(3)[::-1]
+)
+
+
+def block(z, y, x, value=1):
+    mask = np.zeros(GRID.shape_zyx, type(value) if isinstance(value, float) else np.uint8)
+    mask[slice(*z), slice(*y), slice(*x)] = value
+    return mask
+
+
+# A box of 9 slices, so three to a level. The peripheral zone is its back.
+ZONES = block((1, 10), (6, 18), (6, 26), 2) + block((1, 10), (18, 24), (6, 26), 1)
+LESION = block((4, 6), (19, 23), (8, 12))
+
+
+def image(seed, level=1000):
+    return np.random.default_rng(seed).integers(level - 99, level + 99, GRID.shape_zyx, np.int16)
+
+
+def put(path, voxels, grid=GRID):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_volume(voxels if isinstance(voxels, Volume) else Volume(voxels, grid), path)
+    return path
+
+
+def small_case(folder, seed, *, lesions=None, zones=ZONES, **facts):
+    arrays = {"t2": image(seed), "adc": image(1), "high_b": image(2), "zones": zones}
+    arrays["lesions"] = lesions
+    volumes = {part: Volume(a, GRID) for part, a in arrays.items() if a is not None}
+    facts = {"patient": folder.name, "image_mark": image_mark(volumes["t2"])} | facts
+    if lesions is not None:
+        facts["significant"] = bool(lesions.any())
+    return write_case(folder, Facts(**facts), volumes)
+
+
+def imported(source, into, **extras):
+    """The set's cases by name, and what the import said."""
+    said = []
+    import_cases([source], into, Extras(**extras), said.append)
+    return {case.name: case for case in read_sets([into])}, "\n".join(said)
+
+
+def as_pi_cai(root, name, phantom):
+    patient = name.split("_")[0]
+    for suffix, volume in (
+        ("t2w", phantom.t2),
+        ("adc", phantom.adc_um2_s),
+        ("hbv", phantom.weighted[1400]),
+    ):
+        put(
+            root / "images" / patient / f"{name}_{suffix}.mha",
+            volume.voxels.astype("i2"),
+            volume.grid,
+        )
+    for kind, volume in (
+        ("csPCa_lesion_delineations/human_expert/resampled", phantom.lesions),
+        ("anatomical_delineations/zonal_pz_tz/AI/HeviAI23", phantom.zones),
+    ):
+        put(root / "picai_labels" / kind / f"{name}.nii.gz", volume)

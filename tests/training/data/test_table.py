@@ -1,0 +1,69 @@
+from pathlib import Path
+
+import pytest
+
+from prostate_node.pipeline.errors import UsageError
+from prostate_node.training.data.cases import BadCase
+from prostate_node.training.data.found import Found
+from prostate_node.training.data.table import Table
+
+CLEAN = "patient,significant,site,field strength\n0020,yes,Köln,1.5\n1021,no,Malmö,3\n"
+
+
+def about(tmp_path, text, *patients, only_study=True, aliases=()):
+    path = tmp_path / "labels.csv"
+    path.write_bytes(text if isinstance(text, bytes) else text.encode())
+    found = [Found(f"study of {name}", name, dict, Path(), aliases) for name in patients]
+    return [Table(path).about(each, only_study=only_study) for each in found]
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        CLEAN,
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.replace(",", "\t").encode("utf-16"),
+        CLEAN.replace("\n", "\r"),
+        "sep=;\r\nPatient ID;ClinSig;Site;Tesla\r\n20;WAHR;Köln;1,5\r\n1.021;FALSCH;Malmö;3,0\r\n",
+        "Biopsies, 2026,,\n,,,\n PATIENT_ID , Significant?,Site,Field strength (T),\n"
+        '20.0, 1 ,Köln,1.5T,\n\n"1,021",0.0,Malmö,3 T,\n,,,,\n',
+        "notes|ISUP|id|hospital|tesla\nx|2|20|Köln|1.5\n|1|1021|Malmö|3\n",
+    ],
+)
+def test_every_way_of_saving_gives_the_same_labels(saved, tmp_path):
+    assert about(tmp_path, saved, "0020", "1021", "absent") == [
+        {"significant": True, "site": "Köln", "field_strength_t": 1.5},
+        {"significant": False, "site": "Malmö", "field_strength_t": 3},
+        {},
+    ]
+
+
+def test_any_significant_finding_makes_the_patient_positive(tmp_path):
+    findings = "ProxID,fid,ClinSig\nA,1,FALSE\nA,2,TRUE\nB,1,FALSE\nC,1,\n"
+    assert about(tmp_path, findings, *"abc") == [{"significant": True}, {"significant": False}, {}]
+
+
+def test_a_patient_with_two_studies_needs_them_told_apart(tmp_path):
+    with pytest.raises(BadCase, match=r"Lines 2, 3 of labels\.csv disagree on significant"):
+        about(tmp_path, "patient,label\nA,no\nA,yes\n", "A", only_study=False)
+    told = "patient,accession,label\nA,7,no\nA,8,yes\n"
+    assert about(tmp_path, told, "A", only_study=False, aliases=("007",)) == [
+        {"significant": False}
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("patient,significant\nA,maybe\n", "line 2: 'significant' is 'maybe'; write yes or no"),
+        ("patient,isup\nA,7\n", "write an ISUP grade"),
+        ("patient,significant,isup\nA,no,4\n", "contradicts"),
+        ("patient,tesla,label\nA,1,5,yes\n", "line 2: it has more cells"),
+        ("patient,significant\n,yes\n", "names no patient"),
+        ("A,yes\nB,no\n", "no row of headings"),
+        ("", "no row of headings"),
+    ],
+)
+def test_what_is_doubtful_is_refused_with_its_line(text, cause, tmp_path):
+    with pytest.raises(UsageError, match=cause):
+        about(tmp_path, text, "A")

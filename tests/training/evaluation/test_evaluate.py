@@ -1,0 +1,114 @@
+import json
+import shutil
+
+import numpy as np
+import picai_eval
+import pytest
+
+from prostate_node.pipeline.errors import UsageError
+from prostate_node.pipeline.models.manifest import STARTER, editing_manifest
+from prostate_node.training.evaluation.evaluate import Trial, evaluate
+from prostate_node.training.evaluation.leakage import Memory
+from tests.support.cases import LESION, ZONES, block, put, small_case
+
+
+def score(tmp_path, **options):
+    trial = Trial(predictions=tmp_path / "predicted", **options)
+    return evaluate([tmp_path / "set"], trial, tmp_path / "out", print)
+
+
+def random_case(rng):
+    """In each quarter of the gland perhaps a cancer, and perhaps a mark or two near it."""
+    cancer, confidence = LESION * 0, LESION * 0.0
+    has_cancer = rng.random() < 0.6
+    for y, x in ((5, 4), (5, 17), (17, 4), (17, 17)):
+        if has_cancer and rng.random() < 0.4:
+            cancer |= block((2, 9), (y, y + rng.integers(3, 8)), (x, x + 6))
+        for z in ((2, 5), (6, 9)):
+            if rng.random() < 0.25:
+                dy, dx = rng.integers(0, 6, 2)
+                level = float(rng.integers(1, 9) / 8)  # Few levels, so that scores tie.
+                confidence += block(z, (y + dy, y + dy + 4), (x + dx, x + dx + 5), level)
+    return cancer, confidence.astype(np.float32)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_auroc_and_average_precision_agree_with_picai_eval(seed, tmp_path):
+    rng = np.random.default_rng(seed)
+    cancers, confidences = zip(*(random_case(rng) for _ in range(30)), strict=True)
+    for n in range(30):
+        small_case(tmp_path / f"set/{n}", n, lesions=cancers[n])
+        put(tmp_path / f"predicted/{n}_detection_map.nii.gz", confidences[n])
+    ours = score(tmp_path)["ranking"]
+    theirs = picai_eval.evaluate(confidences, cancers, num_parallel_calls=1, verbose=0)
+    assert 0.02 < theirs.AP < 0.9
+    assert ours["pi_cai_ap"]["estimate"]["value"] == pytest.approx(theirs.AP, abs=1e-5)
+    assert ours["pi_cai_auroc"]["estimate"]["value"] == pytest.approx(theirs.auroc, abs=1e-5)
+
+
+def test_masks_are_scored_by_sextant_and_under_both_rules(tmp_path):
+    name = "<b>one"
+    small_case(tmp_path / "set" / name, 0, lesions=LESION, site="<script>")
+    too_small = block((8, 9), (8, 10), (20, 22), 0.25)
+    put(tmp_path / f"predicted/{name}.mha", block((4, 7), (19, 23), (8, 12), 0.5) + too_small)
+    figures = score(tmp_path)
+    reported, published = figures["detection"].values()
+    outcomes = {
+        k: next(o for o in ("tp", "fp", "tn") if v[o]) for k, v in reported["each_sextant"].items()
+    }
+    assert {k: v for k, v in outcomes.items() if v != "tn"} == {
+        "right middle": "tp",
+        "left superior": "fp",
+    }
+    assert (reported["lesion"]["fp"], published["lesion"]["fp"]) == (1, 0)
+    assert reported["lesion"]["dice_of_found"] == {"value": 0.8, "low": None, "high": None}
+    assert reported["bland_altman"]["supero_inferior_mm"]["bias"] == 3
+
+    assert json.loads((tmp_path / "out/evaluation.json").read_text()) == figures
+    page = (tmp_path / "out/report.html").read_text()
+    assert "&lt;b&gt;one" in page
+    assert "<script>" not in page
+    assert page.count('src="data:image/png') == page.count("src=") == 4
+
+
+def test_a_file_of_zones_is_scored_as_anatomy(tmp_path):
+    small_case(tmp_path / "set/a", 0, lesions=LESION)
+    put(tmp_path / "predicted/a.nii.gz", np.where(ZONES == 1, 0, ZONES))
+    with pytest.raises(UsageError, match="add --anatomy-only"):
+        score(tmp_path)
+    dice = score(tmp_path, anatomy_only=True)["each_case"]["a"]["dice"]
+    assert dice == {"gland": 0.8, "peripheral": 0, "transition": 1}
+
+
+def test_what_cannot_be_scored_is_named(tmp_path):
+    small_case(tmp_path / "set/a", 0, lesions=LESION)
+    (tmp_path / "predicted").mkdir()
+    with pytest.raises(UsageError, match="no prediction for 1 of 1 cases, such as a"):
+        score(tmp_path)
+    put(tmp_path / "predicted/a.nii.gz", np.random.default_rng(0).random(ZONES.shape))
+    with pytest.raises(UsageError, match=r"a\.nii\.gz: This is a softmax"):
+        score(tmp_path)
+
+
+def test_a_declined_case_counts_against_the_bundle(tmp_path):
+    small_case(tmp_path / "set/noise", 0, lesions=LESION)
+    figures = evaluate([tmp_path / "set"], Trial(), tmp_path / "out", print)
+    assert "No prostate was found" in figures["failures"]["noise"]
+    assert figures["segmentation"]["gland"]["dice"]["value"] == 0
+    assert figures["detection"]["as_reported"]["patient"]["fn"] == 1
+
+
+def test_a_training_patient_is_refused_under_any_name(models, tmp_path):
+    trained_on = small_case(tmp_path / "train/a", 0, patient="Ab-1")
+    bundle = shutil.copytree(STARTER, tmp_path / "bundle")
+    with editing_manifest(bundle) as manifest:
+        manifest.stages.lesions.members[0].seen = list(trained_on.marks)
+    later = small_case(tmp_path / "set/later", 1, patient="AB-1")
+    small_case(tmp_path / "set/renamed", 0)
+    small_case(tmp_path / "set/stranger", 2)
+    with pytest.raises(UsageError, match=r"2 cases .*\n  later: lesions\n  renamed: lesions\nThey"):
+        evaluate([tmp_path / "set"], Trial(bundle), tmp_path / "out", print)
+
+    memory = Memory(bundle, anatomy_only=False)
+    memory.refuse_known([later], cross_validate=True)
+    assert memory.strangers_to(later, models).lesions.networks == models.lesions.networks[1:]

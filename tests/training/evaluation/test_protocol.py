@@ -1,0 +1,99 @@
+import numpy as np
+import pytest
+import SimpleITK as sitk
+from scipy import stats
+
+from prostate_node.pipeline.findings import Diameters, Lesion
+from prostate_node.pipeline.geometry import Volume
+from prostate_node.pipeline.itk import to_itk
+from prostate_node.pipeline.models.preprocessing import Zone
+from prostate_node.training.data.cases import Facts
+from prostate_node.training.evaluation.agreement import agreement
+from prostate_node.training.evaluation.matching import SEXTANTS, Detections
+from prostate_node.training.evaluation.protocol import detection_figures
+from prostate_node.training.evaluation.statistics import Resamples, bland_altman
+from tests.support.cases import GRID, block
+
+
+def patient(cancers=(), marks=(), hits=0):
+    """Each lesion is a list of sextants. The first `hits` cancers and marks overlap in pairs."""
+
+    def lesion(sextants):
+        where = tuple(SEXTANTS[n] for n in sextants)
+        return Lesion(1, 0.5, 1.0, Diameters(9, 9, 9), (0, 0, 0), 800, Zone(1), "left", where)
+
+    shared = np.eye(len(cancers), len(marks)) * (np.arange(len(marks)) < hits) * 0.01
+    return Detections([*map(lesion, marks)], [*map(lesion, cancers)], shared)
+
+
+def figures_of(cohort, facts=None):
+    facts = facts or [Facts(patient="")] * len(cohort)
+    return detection_figures(cohort, facts, Resamples(np.arange(len(cohort))))
+
+
+def test_a_cohort_with_the_counts_of_sun_et_al_gives_their_figures():
+    cohort = [patient()] * 242 + [patient(marks=[[0]])] * 70 + [patient(cancers=[[0]])] * 14
+    for n in range(231):
+        both = [0, 1, 2, *[3] * (n < 52)]
+        hits = 1 + (n < 53)
+        cancers = [both + [4] * (n < 122), *[[0]] * (hits - 1 + (n < 136))]
+        marks = [both + [5] * (n < 216), *[[0]] * (hits - 1 + (n < 26))]
+        cohort.append(patient(cancers, marks, hits))
+    figures = figures_of(cohort)
+
+    published = {
+        "sextant": ((745, 136, 2175, 286), (0.846, 0.884, 0.874)),
+        "patient": ((231, 14, 242, 70), (0.943, 0.776, 0.849)),
+    }
+    for level, (counts, rates) in published.items():
+        of = figures[level]
+        assert tuple(of[key] for key in ("tp", "fn", "tn", "fp")) == counts
+        assert (
+            tuple(round(of[k].value, 3) for k in ("sensitivity", "specificity", "accuracy"))
+            == rates
+        )
+    lesion = figures["lesion"]
+    assert (lesion["tp"], lesion["fn"], lesion["fp"]) == (284, 150, 96)
+    assert round(lesion["sensitivity"].value, 3) == 0.654
+    assert round(lesion["positive_predictive_value"].value, 3) == 0.747
+
+    ours, exact = figures["patient"]["specificity"], stats.binomtest(242, 312).proportion_ci()
+    assert (ours.low, ours.high) == pytest.approx(exact, abs=0.01)
+
+
+def test_a_wrong_mark_and_a_missed_cancer_make_a_false_negative():
+    assert patient(cancers=[[0]], marks=[[5]]).patient_outcome() == "fn"
+    assert patient(cancers=[[0]], marks=[[0]]).patient_outcome() == "tp"  # By sextant, untouched.
+
+
+def test_groups_are_tested_against_the_rest():
+    hit, missed = patient([[0]], [[0]], hits=1), patient([[0]])
+    cohort = [hit] * 18 + [missed] * 2 + [hit] * 8 + [missed] * 12
+    figures = figures_of(cohort, [Facts(patient="", site=site) for site in "A" * 20 + "B" * 20])
+    p = stats.chi2_contingency([[18, 2], [8, 12]]).pvalue
+    for groups in (figures["patient_groups"], figures["lesion_groups"]):
+        assert groups["site: B"]["sensitivity"].value == 0.4
+        assert groups["site: B"]["chi_square_p"] == pytest.approx(p)
+    assert figures["lesion_groups"]["site: A"]["wilcoxon_p"] < 0.01
+    assert figures["each_sextant"]["right superior"]["accuracy"].value == 26 / 40
+    assert figures["froc"] == {"false_marks_a_study": [0, 0], "sensitivity": [0, 26 / 40]}
+
+
+def test_overlap_and_distances_agree_with_itk():
+    a, b = block((2, 8), (4, 20), (4, 20)), block((3, 8), (4, 20), (7, 25))
+    ours = agreement(a > 0, b > 0, GRID.spacing_zyx_mm)
+    overlap, distance = sitk.LabelOverlapMeasuresImageFilter(), sitk.HausdorffDistanceImageFilter()
+    for measure in (overlap, distance):
+        measure.Execute(to_itk(Volume(a, GRID)), to_itk(Volume(b, GRID)))
+    assert ours.dice == pytest.approx(overlap.GetDiceCoefficient())
+    assert ours.jaccard == pytest.approx(overlap.GetJaccardCoefficient())
+    assert ours.volume_similarity == pytest.approx(1 - abs(overlap.GetVolumeSimilarity()) / 2)
+    assert ours.hausdorff_mm == distance.GetHausdorffDistance() == 10
+    planes = block((1, 2), (0, 9), (0, 9)) > 0, block((3, 4), (0, 9), (0, 9)) > 0
+    assert agreement(*planes, GRID.spacing_zyx_mm).average_distance_mm == 6
+
+
+def test_limits_of_agreement():
+    figures = bland_altman(np.array([11.0, 22, 33, np.nan]), np.array([10.0, 20, 30, 40]))
+    limits = figures["lower_limit"], figures["bias"], figures["upper_limit"]
+    assert limits == pytest.approx((0.04, 2, 3.96))

@@ -1,0 +1,147 @@
+"""A site's whole path, on eight phantoms: data, train, evaluate, analyze."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+from statistics import fmean
+
+import pydicom
+import pytest
+
+from prostate_node import api
+from prostate_node.pipeline.errors import UsageError
+from prostate_node.pipeline.models.manifest import STARTER, read_manifest
+from prostate_node.training.data.cases import read_set
+from prostate_node.training.data.importing import Extras
+from prostate_node.training.evaluation.evaluate import Trial, evaluate
+from prostate_node.training.phantom import Tumour, make_phantom
+from prostate_node.training.phantom_dicom import phantom_study
+from prostate_node.training.presets import PUBLISHED
+from prostate_node.training.run import Run
+from prostate_node.training.series import train_series
+from prostate_node.training.simulated import simulate_set
+from prostate_node.training.stages import train
+from tests.support.cases import as_pi_cai, small_case
+from tests.support.dicom import save
+from tests.support.peers import cli
+
+pytestmark = pytest.mark.xdist_group("workflow")
+
+
+def succeed(*arguments):
+    run = cli(*arguments)
+    assert run.returncode == 0, run.stdout + run.stderr
+    return run.stdout
+
+
+@pytest.fixture(scope="module")
+def data_set(tmp_path_factory):
+    root = tmp_path_factory.mktemp("site")
+    for n in range(8):
+        tumours = [Tumour((14 - 9 * (n // 2), 13, -3), (8, 6, 9))] * (n % 2)
+        as_pi_cai(root / "archive", f"1000{n}_100000{n}", make_phantom(tumours, seed=n + 1))
+    succeed("data", "import", root / "archive", "--out", root / "set")
+    succeed("data", "split", root / "set", "--validation", 0, "--test", 25)
+    assert "No faults found." in succeed("data", "check", root / "set")
+    return root / "set"
+
+
+def test_from_data_to_a_report(data_set, phantom_folder, models, tmp_path):
+    bundle = tmp_path / "bundle"
+    said = succeed(
+        *("train", "all", data_set, "--out", bundle, "--cancers", "both", "--members", 1),
+        *("--steps", 30, "--batch-size", 2, "--simulated-patients", 18),
+    )
+    for stage in ("anatomy", "lesions"):
+        losses = [float(loss) for loss in re.findall(rf"{stage} 1/1: .* loss (\S+)", said)]
+        assert fmean(losses[-3:]) < 0.85 * fmean(losses[:3]), said
+    assert list(tmp_path.iterdir()) == [bundle]
+
+    # Thirty steps make no model that could find a gland, so the starter's takes its place.
+    manifest = json.loads((bundle / "bundle.json").read_text())
+    manifest["stages"]["anatomy"] = json.loads((STARTER / "bundle.json").read_text())["stages"][
+        "anatomy"
+    ]
+    (bundle / "bundle.json").write_text(json.dumps(manifest))
+    for file in STARTER.glob("anatomy-*"):
+        shutil.copy(file, bundle)
+
+    said = succeed("evaluate", data_set, "--bundle", bundle, "--out", tmp_path, "--record", "Ours")
+    figures = json.loads((tmp_path / "evaluation.json").read_text())
+    assert (figures["cases"], figures["with_cancer"], figures["failures"]) == (2, 1, {})
+    assert figures["ranking"].keys() == {"pi_cai_auroc", "pi_cai_ap", "slice_auc", "patient_auc"}
+    assert figures["segmentation"]["gland"]["dice"]["value"] > 0.8
+    card = (bundle / "MODEL_CARD.md").read_text()
+    assert re.search(r"### Ours\n\n2 cases.*- Gland Dice: 0\.[89].*CC BY-NC", card, re.DOTALL)
+    with pytest.raises(UsageError, match="6 cases are of patients whom the bundle learnt from"):
+        evaluate([data_set], Trial(bundle, split="train"), tmp_path, print)
+
+    succeed("analyze", phantom_folder, "--bundle", bundle, "--out", tmp_path / "results")
+    (folder,) = (tmp_path / "results").iterdir()
+    record = json.loads((folder / "findings.json").read_text())
+    assert record["bundle_version"] == figures["bundle_version"] != models.version
+    assert (record["patient_score_from"], record["patient_score_fitted_on"]) == ("real patients", 4)
+    report = str(pydicom.dcmread(folder / "report.dcm"))
+    assert "Patient score, not a probability" in report
+
+
+def test_the_published_presets_train_and_analyse(data_set, phantom_folder, tmp_path):
+    run = Run(tmp_path / "bundle", tmp_path / "work", PUBLISHED, members=1, steps=2, batch_size=2)
+    train(["lesions", "patient"], [data_set], run, Extras())
+    models = api.load_bundle(run.bundle)
+    assert (models.patient.plan.width, models.lesions.plan.cube, models.scorer) == (64, True, None)
+    everything = replace(models.lesions, plan=replace(models.lesions.plan, threshold=0.01))
+    (result,) = api.analyze(
+        phantom_folder, out=tmp_path, models=replace(models, lesions=everything)
+    )
+    assert [lesion["volume_ml"] > 20 for lesion in result.record["lesions"]] == [True]
+    assert result.record["lesion_model_learnt_from"] == "real"
+
+
+def test_folds_under_torchrun_each_leave_patients_out(data_set, tmp_path):
+    scripts = Path(sys.executable).parent
+    launch = [scripts / "torchrun", "--nproc-per-node=2", "--master-addr=127.0.0.1", "--no-python"]
+    command = ["train", "anatomy", data_set, "--out", tmp_path / "b", "--folds=2", "--steps=2"]
+    run = subprocess.run(
+        [*launch, scripts / "prostate-node", *command], capture_output=True, text=True
+    )
+    assert run.returncode == 0, run.stderr
+    assert run.stdout.count("anatomy 2/2: step 2/2") == 1
+    first, second = (set(m.seen) for m in read_manifest(tmp_path / "b").stages.anatomy.members)
+    trained_on = {mark for c in read_set(data_set) if c.facts.split == "train" for mark in c.marks}
+    assert (first & second, first | second) == (set(), trained_on)
+    assert len(api.load_bundle(tmp_path / "b").anatomy.networks) == 2
+
+
+def test_simulated_patients_are_named_as_such(data_set, tmp_path):
+    simulate_set(read_set(data_set), tmp_path / "set", patients=2, seed=0)
+    cases = read_set(tmp_path / "set")
+    assert [(c.facts.simulated, c.facts.significant) for c in cases] == [
+        (True, False),
+        (True, True),
+    ]
+    assert {c.facts.patient for c in cases} <= {c.facts.patient for c in read_set(data_set)}
+    figures = evaluate([tmp_path / "set"], Trial(split=cases[1].facts.split), tmp_path, print)
+    assert figures["simulated_cases"] == figures["cases"]
+    assert "SIMULATED" in (tmp_path / "report.html").read_text()
+
+
+def test_dicom_studies_alone_retrain_the_series_and_lesion_models(models, phantom_folder, tmp_path):
+    healthy = save(phantom_study(make_phantom([], seed=1), name="healthy"), tmp_path / "healthy")
+    bundle = tmp_path / "bundle"
+    succeed("train", "lesions", healthy, "--out", bundle, "--steps", 2, "--add", "--seed", 9)
+    assert train_series([healthy, phantom_folder], bundle, variants=2, seed=0)[1] == (5, 5)
+    assert len(api.load_bundle(bundle).lesions.networks) == len(models.lesions.networks) + 1
+
+
+def test_data_without_labels_for_a_stage_is_refused(tmp_path):
+    small_case(tmp_path / "set/a", 0, zones=None)
+    run = Run(tmp_path / "bundle", tmp_path / "work")
+    with pytest.raises(
+        UsageError, match=r"anatomy stage was not trained.*\n.*known to be cancer-free"
+    ):
+        train(["anatomy", "lesions"], [tmp_path / "set"], run, Extras())
