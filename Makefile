@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test weights
+.PHONY: install demo test weights card
 
 install: .venv/installed
 
@@ -18,17 +18,44 @@ test: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup
 
-# The starter bundle. ProstateX-0000 and 0207 are for testing, and must never be listed here.
+# The starter bundle, and the figures in its model card. Run it again to resume.
+# ProstateX-0000 and 0207 are for testing, and must never be given to `train`.
 DATA ?= ../shared/data
 BUNDLE ?= prostate_node/pipeline/models/starter
-BACKGROUNDS := $(addprefix $(DATA)/studies/ProstateX-,0001 0003 0006 0007 0009)
-# Its benign finding looks just like a cancer, and would teach the network to pass real ones over.
-LOOK_ALIKE := $(DATA)/studies/ProstateX-0004
+WORK ?= build/starter
+NODE := $(BIN)/prostate-node
+studies = $(addprefix $(DATA)/studies/ProstateX-,$1)
+NCI_ISBI := --licence 'CC BY 3.0, as reported by a third party' --credit \
+	'Bloch et al., NCI-ISBI 2013 Challenge, TCIA, doi 10.7937/K9/TCIA.2015.zF0vlOPv'
+PROSTATEX := --licence 'CC BY 3.0' --credit \
+	'Litjens et al., SPIE-AAPM PROSTATEx Challenge Data, TCIA 2017, doi 10.7937/K9TCIA.2017.MURS5CL'
+CANCER_FREE := $(WORK)/backgrounds $(WORK)/spare $(WORK)/look-alike
+TRAINING := --out $(BUNDLE) --work $(WORK)/cache
 
+# 0004's benign finding looks just like a cancer, and would teach networks to pass real ones over.
+# Method B is also kept from 0009, so that it can be tested on backgrounds that it has not seen.
 weights: install
-	$(BIN)/prostate-node train series $(BACKGROUNDS) $(LOOK_ALIKE) --out $(BUNDLE)
-	$(BIN)/prostate-node train anatomy $(DATA)/nci-isbi --out $(BUNDLE)
-	$(BIN)/prostate-node train lesions $(BACKGROUNDS) --out $(BUNDLE)
-	$(BIN)/prostate-node train anatomy $(DATA)/nci-isbi --out $(BUNDLE) --add --seed 1 --steps 6000
+	$(NODE) data import $(DATA)/nci-isbi --out $(WORK)/zones $(NCI_ISBI)
+	$(NODE) data import $(call studies,0001 0003 0006 0007) --cancer-free --out $(WORK)/backgrounds $(PROSTATEX)
+	$(NODE) data import $(call studies,0009) --cancer-free --out $(WORK)/spare $(PROSTATEX)
+	$(NODE) data import $(call studies,0004) --cancer-free --out $(WORK)/look-alike $(PROSTATEX)
+	$(NODE) train series $(call studies,0001 0003 0006 0007 0009 0004) --out $(BUNDLE)
+	$(NODE) train findings $(DATA)/finding-patches.npz $(CANCER_FREE) --out $(BUNDLE) $(PROSTATEX)
+	$(NODE) train anatomy $(WORK)/zones --members 2 $(TRAINING)
+	$(NODE) train lesions $(WORK)/backgrounds $(WORK)/spare --folds 3 $(TRAINING)
+	$(NODE) train patient $(WORK)/backgrounds $(TRAINING)
+	$(MAKE) card
+
+measure = $(NODE) evaluate $1 --bundle $(BUNDLE) --out $(WORK)/report-$2 --record $3
+
+card: install
+	$(NODE) data import $(DATA)/studies --masks $(DATA)/reference-masks --out $(WORK)/outlined
+	$(NODE) data import $(call studies,0000 0207) --masks $(DATA)/reference-masks --out $(WORK)/cancers
+	$(NODE) data import $(call studies,0004 0009) --cancer-free --out $(WORK)/unseen
+	$(NODE) data simulate $(WORK)/unseen --out $(WORK)/simulated
+	$(call measure,$(WORK)/outlined --anatomy-only,zones,'PROSTATEx against model-made zones')
+	$(call measure,$(WORK)/cancers,cancers,'The two PROSTATEx test patients')
+	$(call measure,$(CANCER_FREE) --cross-validate,cancer-free,'Cancer-free PROSTATEx patients')
+	$(call measure,$(WORK)/simulated --cross-validate,simulated,'Simulated in ProstateX-0004 and 0009')

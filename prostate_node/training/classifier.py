@@ -17,7 +17,7 @@ from prostate_node.pipeline.models.scorer import Populations
 from prostate_node.training import cluster
 from prostate_node.training.cache import Cached, cache_glands, save_array
 from prostate_node.training.data.cases import Case, Split
-from prostate_node.training.data.splits import deal, in_split, patients_of
+from prostate_node.training.data.splits import Patient, deal, patients_of, split_of
 from prostate_node.training.examples.slices import (
     as_slices,
     channel_statistics,
@@ -36,24 +36,40 @@ CANCERS_IN_A_PATIENT = (0, 1, 0, 1, 0, 2)
 
 
 @dataclass(frozen=True)
-class _Patient:
+class _Sample:
+    """A patient as method B sees one: real, or simulated in a real background."""
+
     slices: Path
     has_cancer: bool
     is_real: bool
 
 
+_Cohort = tuple[list[Case], list[_Sample]]
+
+
 def train_patient(cases: Sequence[Case], run: Run) -> None:
     labels, usable = lesion_cases(cases, run.labels)
-    glands = cache_glands(usable, run.bundle, run.work, run.say)
+    with_cancer = [case for case in cases if case.facts.significant and case.has("adc")]
+    # The networks need outlines, but for the forest a patient's label is enough.
+    unoutlined = with_cancer if labels == "simulated" and not run.labels else []
+    glands = cache_glands([*usable, *unoutlined], run.bundle, run.work, run.say)
     _, usable = lesion_cases([case for case in usable if case.folder in glands], labels)
-    for_networks, for_forest = _divide(usable, run.seed, real=labels != "simulated")
-    populations = populations_for(labels, run.bundle)
+    unoutlined = [case for case in unoutlined if case.folder in glands]
+    real_forest = labels != "simulated" or len(unoutlined) >= MIN_OF_EACH_CLASS
+    for_networks, for_forest = _divide([*usable, *unoutlined], run.seed, real=real_forest)
 
-    taught = _real(for_networks, glands, run) if labels != "simulated" else []
-    taught += _simulated(for_networks, glands, populations, run.simulated_patients, run)
-    judged = _real(for_forest, glands, run) if labels != "simulated" else []
-    judged = judged or _simulated(for_forest, glands, populations, run.simulated_patients // 3, run)
+    populations, count = populations_for(labels, run.bundle), run.simulated_patients
+    taught = _real(for_networks, glands) if labels != "simulated" else []
+    taught += _simulated(for_networks, glands, populations, count, run)
+    if real_forest:
+        judged = _real(for_forest, glands)
+    else:
+        judged = _simulated(for_forest, glands, populations, count // 3, run)
+    _fit((for_networks, taught), (for_forest, judged), run)
 
+
+def _fit(of_networks: _Cohort, of_forest: _Cohort, run: Run) -> None:
+    (for_networks, taught), (for_forest, judged) = of_networks, of_forest
     files, setting = [patient.slices for patient in taught], run.preset.patient
     means, spreads = channel_statistics(files)
     plan = replace(setting.plan, means=means, spreads=spreads)
@@ -65,7 +81,7 @@ def train_patient(cases: Sequence[Case], run: Run) -> None:
     ]
     fitted = [train_network(partial(ResNet41, plan), setting, job, run) for job in jobs]
 
-    def features(patient: _Patient) -> Array:
+    def features(patient: _Sample) -> Array:
         channels = slice_channels(np.load(patient.slices)[:, :2].astype(np.float32))
         return patient_features(np.stack([network.predict(channels) for network, _ in fitted]))
 
@@ -81,25 +97,37 @@ def train_patient(cases: Sequence[Case], run: Run) -> None:
 
 
 def _divide(cases: list[Case], seed: int, *, real: bool) -> tuple[list[Case], list[Case]]:
-    """The validation split for the forest or, where that is too small, patients drawn to add."""
-    for_forest = in_split(cases, Split.VALIDATION)
-    others = patients_of(in_split(cases, Split.TRAIN, None))
-    least = MIN_OF_EACH_CLASS if real else 1
+    """The cases for the networks, and those for the forest.
+
+    The forest gets the validation split and the patients whose cancer is not outlined. Of a class
+    that it then has too few of, it gets a share of the others.
+    """
+    for_forest: list[Case] = []
+    others: list[Patient] = []
+    for patient in patients_of(cases):
+        if split_of(patient) == Split.VALIDATION or not all(c.lesions_known for c in patient):
+            for_forest += patient
+        else:
+            others.append(patient)
+    least, given = MIN_OF_EACH_CLASS if real else 1, len(for_forest)
     for has_cancer in (False, True)[: 1 + real]:
+        if sum(case.facts.significant == has_cancer for case in for_forest) >= least:
+            continue
         alike = [each for each in others if any(c.facts.significant for c in each) == has_cancer]
-        there = sum(case.facts.significant == has_cancer for case in for_forest)
-        wanted = max(least, round(FOREST_SHARE * len(alike))) if there < least else 0
-        if len(alike) <= wanted:
+        if len(alike) <= least:
             raise NothingToLearn(
                 f"Method B needs {least + 1} patients or more "
                 + ("with cancer and as many without." if real else "without cancer.")
             )
+        wanted = max(least, round(FOREST_SHARE * len(alike)), min(given, len(alike) // 2))
         for_forest += deal(alike, [wanted, len(alike) - wanted], seed)[0]
     taken = {case.folder for case in for_forest}
-    return [case for case in cases if case.folder not in taken and case.lesions_known], for_forest
+    if len(taken) == len(cases):
+        raise NothingToLearn("Method B needs patients in the training split too.")
+    return [case for case in cases if case.folder not in taken], for_forest
 
 
-def _real(cases: Sequence[Case], glands: Cached, run: Run) -> list[_Patient]:
+def _real(cases: Sequence[Case], glands: Cached) -> list[_Sample]:
     files = {glands[c.folder].with_suffix(".slices.npy"): glands[c.folder] for c in cases}
 
     def write(file: Path) -> None:
@@ -107,7 +135,7 @@ def _real(cases: Sequence[Case], glands: Cached, run: Run) -> list[_Patient]:
 
     cluster.once(lambda: list(each(write, [file for file in files if not file.exists()])))
     return [
-        _Patient(
+        _Sample(
             glands[case.folder].with_suffix(".slices.npy"),
             has_cancer=bool(case.facts.significant),
             is_real=not case.facts.simulated,
@@ -118,9 +146,9 @@ def _real(cases: Sequence[Case], glands: Cached, run: Run) -> list[_Patient]:
 
 def _simulated(
     cases: Sequence[Case], glands: Cached, populations: Populations | None, count: int, run: Run
-) -> list[_Patient]:
+) -> list[_Sample]:
     backgrounds = [glands[case.folder] for case in cases if not case.facts.significant]
-    if not populations:
+    if not (populations and backgrounds):
         return []
     cohort = key_of(repr(([file.name for file in backgrounds], populations, run.seed)))
     files = [run.work / f"{cohort}-{number}.npy" for number in range(count)]
@@ -132,13 +160,13 @@ def _simulated(
         save_array(files[number], simulated_slices(rng, background, populations, cancers=cancers))
 
     cluster.once(lambda: list(each(write, [n for n in range(count) if not files[n].exists()])))
-    return [_Patient(file, bool(np.load(file)[:, 2].any()), is_real=False) for file in files]
+    return [_Sample(file, bool(np.load(file)[:, 2].any()), is_real=False) for file in files]
 
 
-def _real_cancers(patients: Sequence[_Patient]) -> int:
+def _real_cancers(patients: Sequence[_Sample]) -> int:
     return sum(patient.is_real and patient.has_cancer for patient in patients)
 
 
-def _describe(patients: Sequence[_Patient]) -> str:
+def _describe(patients: Sequence[_Sample]) -> str:
     real = sum(patient.is_real for patient in patients)
     return f"{real} real and {len(patients) - real} simulated patients"

@@ -24,7 +24,7 @@ from prostate_node.pipeline.models.scorer import (
 )
 from prostate_node.training.card import write_card
 from prostate_node.training.data.cases import Case, patient_mark, read_sets
-from prostate_node.training.data.importing import Extras, import_unless_sets
+from prostate_node.training.data.importing import import_unless_sets
 from prostate_node.training.evaluation.statistics import Estimate, Ranking, Resamples
 from prostate_node.training.saving import complete_from_starter
 
@@ -50,7 +50,7 @@ def train_findings(
 ) -> str:
     """Returns a line on the fit. The patients of `studies` stay out of it, to be tested on."""
     with TemporaryDirectory(prefix="prostate-node-") as imported:
-        import_unless_sets(studies, Path(imported), Extras(), say)
+        import_unless_sets(studies, Path(imported), say)
         cases = [case for case in read_sets([*studies, Path(imported)]) if case.has("adc")]
         findings = read_findings(patches, cases)
     auc = cross_validate(findings)

@@ -3,7 +3,6 @@
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TypeVar
 
 from prostate_node.pipeline.errors import UsageError
 from prostate_node.pipeline.models.manifest import (
@@ -21,8 +20,6 @@ from prostate_node.pipeline.models.manifest import (
 from prostate_node.pipeline.models.plan import Plan, SlicePlan
 from prostate_node.training.run import Run, Trained
 
-P = TypeVar("P", bound=Plan)
-
 
 def complete_from_starter(bundle: Path) -> None:
     """So that a bundle is whole, whichever of its stages are trained."""
@@ -39,19 +36,18 @@ def complete_from_starter(bundle: Path) -> None:
                     shutil.copyfile(file, bundle / file.name)
 
 
-def kept_members(run: Run, name: StageName, plan: Plan) -> list[Member]:
-    entry: StageEntry[Plan] = getattr(read_manifest(run.bundle).stages, name)
-    if run.add and entry.plan != plan:
+def check_can_join(run: Run, name: StageName, plan: Plan) -> None:
+    there: Plan = getattr(read_manifest(run.bundle).stages, name).plan
+    if run.add and (there.architecture, there.sampling) != (plan.architecture, plan.sampling):
         raise UsageError(f"{run.bundle} has no {name} network of the same plan to add to.")
-    return entry.members if run.add else []
 
 
-def save_stage(run: Run, name: StageName, plan: P, networks: Sequence[Trained]) -> None:
-    kept = kept_members(run, name, plan)
+def save_stage(run: Run, name: StageName, plan: Plan, networks: Sequence[Trained]) -> None:
+    """An ensemble that is added to keeps its thresholds."""
     with editing_manifest(run.bundle) as manifest:
-        members = _write_networks(run.bundle, name, kept, networks)
-        entry = {"plan": plan, "members": members}
-        manifest.stages = manifest.stages.model_validate(dict(manifest.stages) | {name: entry})
+        entry: StageEntry[Plan] = getattr(manifest.stages, name)
+        entry.members = _write_networks(run.bundle, name, entry.members * run.add, networks)
+        entry.plan = entry.plan if run.add else plan
 
 
 def save_patient_stage(

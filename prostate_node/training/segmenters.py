@@ -16,7 +16,7 @@ from prostate_node.training.examples.anatomy import draw_anatomy_example
 from prostate_node.training.examples.lesions import Glands, draw_cube_example, draw_lesion_example
 from prostate_node.training.presets import MIN_RESCORED_SCORE, Setting
 from prostate_node.training.run import Job, Run, train_network
-from prostate_node.training.saving import kept_members, save_stage
+from prostate_node.training.saving import check_can_join, save_stage
 from prostate_node.training.teaching import NothingToLearn, lesion_cases, populations_for
 
 P = TypeVar("P", bound=Plan)
@@ -66,7 +66,7 @@ def _train_ensemble(
     job: Callable[[str, list[Case], int], Job],
     run: Run,
 ) -> None:
-    kept_members(run, name, setting.plan)  # Refuses now what could not be saved in the end.
+    check_can_join(run, name, setting.plan)
     folds = training_folds(cases, run.folds, run.seed) * (run.members or setting.members)
     build = partial(UNet, setting.plan.architecture)
     jobs = [job(f"{name} {n + 1}/{len(folds)}", fold, run.seed + n) for n, fold in enumerate(folds)]

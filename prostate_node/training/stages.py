@@ -8,12 +8,13 @@ from functools import partial
 from pathlib import Path
 
 from prostate_node.pipeline.errors import UsageError
-from prostate_node.pipeline.models.manifest import StageName
+from prostate_node.pipeline.keys import key_of
+from prostate_node.pipeline.models.manifest import Source, StageName
 from prostate_node.training import cluster
 from prostate_node.training.card import write_card
 from prostate_node.training.classifier import train_patient
 from prostate_node.training.data.cases import Case, Split, read_sets
-from prostate_node.training.data.importing import Extras, import_unless_sets
+from prostate_node.training.data.importing import import_unless_sets
 from prostate_node.training.data.splits import in_split
 from prostate_node.training.run import Run
 from prostate_node.training.saving import complete_from_starter
@@ -27,38 +28,55 @@ TRAINERS: dict[StageName, Callable[[Sequence[Case], Run], None]] = {
 }
 
 
-def train(stages: Sequence[StageName], sources: Sequence[Path], run: Run, extras: Extras) -> None:
+def train(stages: Sequence[StageName], sources: Sequence[Path], run: Run) -> None:
     """Of several stages, those that the data has no labels for stay as they are."""
-    if run.bundle.resolve() in (run.work.resolve(), *run.work.resolve().parents):
+    if run.work.resolve().is_relative_to(run.bundle.resolve()):
         raise UsageError("The work folder holds patients' images, so it cannot be in the bundle.")
     with cluster.joined():
         run = replace(run, say=run.say if cluster.rank() == 0 else lambda _: None)
         cluster.once(partial(complete_from_starter, run.bundle))
-        with _cases(sources, run, extras) as cases:
-            skipped = []
-            for stage in stages:
-                # The validation split is the forest's, and otherwise is for choosing between runs.
-                splits = (Split.TRAIN, None, *[Split.VALIDATION] * (stage == "patient"))
-                try:
-                    TRAINERS[stage](in_split(cases, *splits), run)
-                except NothingToLearn as why:
-                    skipped.append(f"The {stage} stage was not trained. {why}")
-                cluster.once(partial(write_card, run.bundle))
+        with _imported(sources, run) as imported:
+            if list(stages) == ["lesions"]:
+                _take_as_backgrounds(imported, run)
+            cases = [*read_sets(sources), *imported]
+            skipped = [why for stage in stages if (why := _train_stage(stage, cases, run))]
         if len(skipped) == len(stages):
             raise UsageError("\n".join(skipped))
         for line in [*skipped, f"Saved in {run.bundle}"]:
             run.say(line)
 
 
+def _train_stage(stage: StageName, cases: list[Case], run: Run) -> str | None:
+    """Returns why not, if it could not be trained. Only the forest sees the validation split."""
+    splits = (Split.TRAIN, None, *[Split.VALIDATION] * (stage == "patient"))
+    try:
+        TRAINERS[stage](in_split(cases, *splits), run)
+    except NothingToLearn as why:
+        return f"The {stage} stage was not trained. {why}"
+    finally:
+        if cluster.rank() == 0:
+            write_card(run.bundle)
+    return None
+
+
 @contextmanager
-def _cases(sources: Sequence[Path], run: Run, extras: Extras) -> Iterator[list[Case]]:
-    imported = run.work / "imported"
+def _imported(sources: Sequence[Path], run: Run) -> Iterator[list[Case]]:
+    """The cases of those sources that are not data sets."""
+    folder = run.work / f"imported-{key_of(str(run.bundle.resolve()))}"
 
     def import_anew() -> None:
         run.work.mkdir(mode=0o700, parents=True, exist_ok=True)
-        shutil.rmtree(imported, ignore_errors=True)
-        import_unless_sets(sources, imported, extras, run.say)
+        shutil.rmtree(folder, ignore_errors=True)
+        import_unless_sets(sources, folder, run.say)
 
     cluster.once(import_anew)
-    yield read_sets([*sources, imported])
-    cluster.once(partial(shutil.rmtree, imported, ignore_errors=True))
+    yield read_sets([folder])
+    cluster.once(partial(shutil.rmtree, folder, ignore_errors=True))
+
+
+def _take_as_backgrounds(cases: list[Case], run: Run) -> None:
+    """Bare studies given to `train lesions` are cancer-free. A public collection is not."""
+    if cases and all(c.facts.significant is None and c.facts.source == Source() for c in cases):
+        run.say("The studies have no labels, and are taken to be cancer-free.")
+        for case in cases:
+            case.facts.significant = False

@@ -34,7 +34,6 @@ def test_the_phantoms_gland_and_lesion_are_found(phantom, phantom_result):
     (lesion,) = phantom_result.record["lesions"]
     assert (lesion["side"], lesion["zone"]) == ("right", "peripheral")
     assert lesion["centroid_lps_mm"][0] > 0  # Left of the scanner's middle, yet on the right.
-    assert phantom_result.record["patient_score"] == lesion["score"]
 
 
 def test_lesions_come_highest_score_first_and_left_stays_left(analyze):

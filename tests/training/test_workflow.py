@@ -14,9 +14,8 @@ import pytest
 
 from prostate_node import api
 from prostate_node.pipeline.errors import UsageError
-from prostate_node.pipeline.models.manifest import STARTER, read_manifest
+from prostate_node.pipeline.models.manifest import read_manifest
 from prostate_node.training.data.cases import read_set
-from prostate_node.training.data.importing import Extras
 from prostate_node.training.evaluation.evaluate import Trial, evaluate
 from prostate_node.training.phantom import Tumour, make_phantom
 from prostate_node.training.phantom_dicom import phantom_study
@@ -38,6 +37,11 @@ def succeed(*arguments):
     return run.stdout
 
 
+def assert_the_loss_fell(said):
+    losses = [float(loss) for loss in re.findall(r"loss (\S+)", said)]
+    assert fmean(losses[-3:]) < 0.85 * fmean(losses[:3]), said
+
+
 @pytest.fixture(scope="module")
 def data_set(tmp_path_factory):
     root = tmp_path_factory.mktemp("site")
@@ -52,32 +56,20 @@ def data_set(tmp_path_factory):
 
 def test_from_data_to_a_report(data_set, phantom_folder, models, tmp_path):
     bundle = tmp_path / "bundle"
-    said = succeed(
-        *("train", "all", data_set, "--out", bundle, "--cancers", "both", "--members", 1),
-        *("--steps", 30, "--batch-size", 2, "--simulated-patients", 18),
-    )
-    for stage in ("anatomy", "lesions"):
-        losses = [float(loss) for loss in re.findall(rf"{stage} 1/1: .* loss (\S+)", said)]
-        assert fmean(losses[-3:]) < 0.85 * fmean(losses[:3]), said
+    # The anatomy stays the starter's: a few steps make no network that could find a gland.
+    options = (data_set, "--out", bundle, "--cancers", "both", "--members", 1, "--steps", 20)
+    assert_the_loss_fell(succeed("train", "lesions", *options))
+    succeed("train", "patient", *options, "--simulated-patients", 18)
     assert list(tmp_path.iterdir()) == [bundle]
 
-    # Thirty steps make no model that could find a gland, so the starter's takes its place.
-    manifest = json.loads((bundle / "bundle.json").read_text())
-    manifest["stages"]["anatomy"] = json.loads((STARTER / "bundle.json").read_text())["stages"][
-        "anatomy"
-    ]
-    (bundle / "bundle.json").write_text(json.dumps(manifest))
-    for file in STARTER.glob("anatomy-*"):
-        shutil.copy(file, bundle)
-
-    said = succeed("evaluate", data_set, "--bundle", bundle, "--out", tmp_path, "--record", "Ours")
+    succeed("evaluate", data_set, "--bundle", bundle, "--out", tmp_path, "--record", "Ours")
     figures = json.loads((tmp_path / "evaluation.json").read_text())
     assert (figures["cases"], figures["with_cancer"], figures["failures"]) == (2, 1, {})
     assert figures["ranking"].keys() == {"pi_cai_auroc", "pi_cai_ap", "slice_auc", "patient_auc"}
     assert figures["segmentation"]["gland"]["dice"]["value"] > 0.8
     card = (bundle / "MODEL_CARD.md").read_text()
     assert re.search(r"### Ours\n\n2 cases.*- Gland Dice: 0\.[89].*CC BY-NC", card, re.DOTALL)
-    with pytest.raises(UsageError, match="6 cases are of patients whom the bundle learnt from"):
+    with pytest.raises(UsageError, match="learnt from the patients of 6 of the 6 cases"):
         evaluate([data_set], Trial(bundle, split="train"), tmp_path, print)
 
     succeed("analyze", phantom_folder, "--bundle", bundle, "--out", tmp_path / "results")
@@ -89,9 +81,26 @@ def test_from_data_to_a_report(data_set, phantom_folder, models, tmp_path):
     assert "Patient score, not a probability" in report
 
 
+def test_the_anatomy_loss_falls(data_set, tmp_path):
+    said = []
+    train(["anatomy"], [data_set], Run(tmp_path / "b", tmp_path / "w", steps=16, say=said.append))
+    assert_the_loss_fell("\n".join(said))
+
+
+def test_patient_labels_without_outlines_fit_the_forest(data_set, tmp_path):
+    for mask in shutil.copytree(data_set, tmp_path / "set").glob("*/lesions.mha"):
+        mask.unlink()
+    run = Run(tmp_path / "b", tmp_path / "w", members=1, steps=1, simulated_patients=6)
+    train(["patient"], [tmp_path / "set"], run)
+    stage = read_manifest(run.bundle).stages.patient
+    assert stage.members[0].trained_on.startswith("0 real and 6 simulated patients")
+    assert (stage.real_patients, stage.forest.real_cancers) == (5, 3)
+    assert not set(stage.forest.seen) & set(stage.members[0].seen)
+
+
 def test_the_published_presets_train_and_analyse(data_set, phantom_folder, tmp_path):
     run = Run(tmp_path / "bundle", tmp_path / "work", PUBLISHED, members=1, steps=2, batch_size=2)
-    train(["lesions", "patient"], [data_set], run, Extras())
+    train(["lesions", "patient"], [data_set], run)
     models = api.load_bundle(run.bundle)
     assert (models.patient.plan.width, models.lesions.plan.cube, models.scorer) == (64, True, None)
     everything = replace(models.lesions, plan=replace(models.lesions.plan, threshold=0.01))
@@ -133,15 +142,13 @@ def test_simulated_patients_are_named_as_such(data_set, tmp_path):
 def test_dicom_studies_alone_retrain_the_series_and_lesion_models(models, phantom_folder, tmp_path):
     healthy = save(phantom_study(make_phantom([], seed=1), name="healthy"), tmp_path / "healthy")
     bundle = tmp_path / "bundle"
-    succeed("train", "lesions", healthy, "--out", bundle, "--steps", 2, "--add", "--seed", 9)
+    train(["lesions"], [healthy], Run(bundle, tmp_path / "work", steps=2, seed=9, add=True))
     assert train_series([healthy, phantom_folder], bundle, variants=2, seed=0)[1] == (5, 5)
     assert len(api.load_bundle(bundle).lesions.networks) == len(models.lesions.networks) + 1
 
 
 def test_data_without_labels_for_a_stage_is_refused(tmp_path):
     small_case(tmp_path / "set/a", 0, zones=None)
-    run = Run(tmp_path / "bundle", tmp_path / "work")
-    with pytest.raises(
-        UsageError, match=r"anatomy stage was not trained.*\n.*known to be cancer-free"
-    ):
-        train(["anatomy", "lesions"], [tmp_path / "set"], run, Extras())
+    run = cli("train", "all", tmp_path / "set", "--out", tmp_path / "bundle")
+    assert run.returncode == 2
+    assert re.search(r"anatomy stage was not.*\n.*lesions .*cancer-free.*\n.*patient ", run.stderr)

@@ -35,13 +35,18 @@ def evaluate(
             "--cross-validate", help="Score training cases by the folds that left them out."
         ),
     ] = False,
+    skip_known: Annotated[
+        bool, typer.Option("--skip-known", help="Pass over the bundle's training patients.")
+    ] = False,
     record: Annotated[
         str | None, typer.Option(help="Put the figures in the model card, under this title.")
     ] = None,
 ) -> None:
     """Measure the accuracy of a bundle, or of anyone's predictions, on labelled cases."""
-    if predictions and (bundle or cross_validate):
-        raise UsageError("--predictions goes with neither --bundle nor --cross-validate.")
+    if predictions and (bundle or cross_validate or skip_known):
+        raise UsageError(
+            "--predictions does not go with --bundle, --cross-validate or --skip-known."
+        )
     if record and not bundle:
         raise UsageError("--record needs the --bundle whose model card it changes.")
 
@@ -52,7 +57,9 @@ def evaluate(
     from prostate_node.training.evaluation.wording import cohort_lines, headlines
 
     chosen = Split(split) if split else None
-    trial = evaluation.Trial(bundle or STARTER, predictions, chosen, anatomy_only, cross_validate)
+    trial = evaluation.Trial(
+        bundle or STARTER, predictions, chosen, anatomy_only, cross_validate, skip_known
+    )
     figures = evaluation.evaluate(data, trial, out, say)
     if record and bundle:
         record_evaluation(bundle, record, cohort_lines(figures), headlines(figures))

@@ -57,7 +57,6 @@ def networks(
     ] = None,
 ) -> None:
     from prostate_node.pipeline.models.manifest import StageName
-    from prostate_node.training.data.importing import Extras
     from prostate_node.training.presets import PRESETS
     from prostate_node.training.run import Run
     from prostate_node.training.stages import TRAINERS, train
@@ -69,7 +68,7 @@ def networks(
         raise UsageError("Method B has no folds: its forest is fitted by cross-validation anyway.")
     run = Run(
         bundle=out,
-        work=work or Path(f"{out.resolve()}.work"),
+        work=work or Path(f"{out.resolve()}.training-cache"),
         preset=PRESETS[preset],
         labels=cancers.value if cancers else None,
         folds=folds,
@@ -82,7 +81,7 @@ def networks(
         say=say,
     )
     stages = [*TRAINERS] if stage == "all" else [cast(StageName, stage)]
-    train(stages, data, run, Extras(cancer_free=stage == "lesions"))
+    train(stages, data, run)
     if not work:
         shutil.rmtree(run.work, ignore_errors=True)
 

@@ -63,6 +63,8 @@ def load_bundle(folder: str | Path = STARTER) -> Bundle:
     manifest = read_manifest(folder)
     series, anatomy = load_series_model(folder), load_anatomy(folder)
     lesions = _load(folder, "lesions", manifest.stages.lesions, _unet)
+    if lesions.plan.rescored and not manifest.findings:
+        raise UsageError(f"{folder} has no scorer. Run `prostate-node train findings`.")
     return Bundle(
         version=bundle_version(folder),
         series=series,

@@ -55,7 +55,7 @@ class PatientEntry(StageEntry[SlicePlan]):
     real_patients: int
 
 
-class Stages(BaseModel):
+class Stages(BaseModel, extra="forbid"):
     anatomy: StageEntry[Plan] | None = None
     lesions: StageEntry[LesionPlan] | None = None
     patient: PatientEntry | None = None
@@ -66,7 +66,7 @@ class FindingsEntry(Lineage):
     populations: Populations
 
 
-class Manifest(BaseModel):
+class Manifest(BaseModel, extra="forbid"):
     format: Literal[1, 2] = 2
     stages: Stages = Stages()
     series: AppearanceModel | None = None

@@ -41,7 +41,7 @@ def download(
         raise UsageError("Downloads need `pip install 'prostate-node[download]'`.") from error
     if endpoint:
         idc.aws_endpoint_url = endpoint  # idc-index has no setting for it.
-    client = idc.IDCClient()
+    client = idc.IDCClient.client()
     rows = client.index[client.index.collection_id == collection.replace("-", "_")]
     unused = rows.SeriesDescription.str.contains(UNUSED_MR, case=False, na=False)
     images = rows[(rows.Modality == "MR") & ~unused]

@@ -78,10 +78,10 @@ def import_cases(sources: Sequence[Path], data_set: Path, extras: Extras, say: S
     return len(layout.cases) - good
 
 
-def import_unless_sets(sources: Sequence[Path], into: Path, extras: Extras, say: Say) -> None:
+def import_unless_sets(sources: Sequence[Path], into: Path, say: Say) -> None:
     """So that a command can be given a data set, or anything that could become one."""
     if raw := [source for source in sources if not case_folders(source)]:
-        import_cases(raw, into, extras, say)
+        import_cases(raw, into, Extras(), say)
 
 
 def _recognise(files: list[File], sources: Sequence[Path]) -> Layout:
@@ -116,7 +116,7 @@ def _import(
     facts.source = facts.source.model_copy(update={k: v for k, v in credit.items() if v})
     facts.image_mark = image_mark(contents.images["t2"])
     notes = _settle_lesions(facts, masks, are_targets=contents.lesions_are_targets)
-    if facts.significant is None and extras.cancer_free:
+    if facts.significant is None and extras.cancer_free and not notes:
         facts.significant = False
     volumes = contents.images | masks
     check_volumes(facts, volumes)

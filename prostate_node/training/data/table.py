@@ -4,6 +4,7 @@ import csv
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from io import StringIO
 from pathlib import Path
@@ -51,9 +52,10 @@ def _grade_is_significant(text: str) -> bool:
 
 
 def _tesla(text: str) -> float:
-    if not (number := re.fullmatch(r"(\d([.,]\d+)?)\s*t?", text, re.IGNORECASE)):
-        raise ValueError("write tesla, such as 1.5 or 3")
-    return float(number[1].replace(",", "."))
+    with suppress(ValueError):
+        if 0 < (tesla := float(text.casefold().removesuffix("t").replace(",", "."))) < 12:
+            return tesla
+    raise ValueError("write tesla, such as 1.5 or 3")
 
 
 def _split(text: str) -> Split:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from prostate_node.pipeline.models.bundle import load_anatomy, load_bundle
 from prostate_node.pipeline.models.manifest import STARTER
 from prostate_node.pipeline.models.preprocessing import Zone
 from prostate_node.training.data.cases import Case, Split, read_sets
-from prostate_node.training.data.importing import Extras, import_unless_sets
+from prostate_node.training.data.importing import import_unless_sets
 from prostate_node.training.data.splits import in_split
 from prostate_node.training.evaluation.leakage import Memory
 from prostate_node.training.evaluation.page import write_page
@@ -32,9 +33,8 @@ from prostate_node.training.evaluation.summary import as_json, summarise
 from prostate_node.training.parallel import each
 
 FIGURES, PAGE = "evaluation.json", "report.html"
-WORST_SHOWN = 6
+WORST_SHOWN, KNOWN_SHOWN = 6, 10
 
-Predictor = Callable[[Case, Grid], Prediction]
 _starter_anatomy = cache(partial(load_anatomy, STARTER))
 
 
@@ -47,6 +47,13 @@ class Trial:
     """By default the test split; all cases where there are no splits."""
     anatomy_only: bool = False
     cross_validate: bool = False
+    skip_known: bool = False
+
+
+class _Subject(NamedTuple):
+    cases: list[Case]
+    predictor: Callable[[Case, Grid], Prediction]
+    about: Figures
 
 
 def evaluate(
@@ -55,9 +62,9 @@ def evaluate(
     """Writes the figures and the page into `out`, and returns the figures."""
     out.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".imported-", dir=out) as imported:
-        import_unless_sets(sources, Path(imported), Extras(), say)
+        import_unless_sets(sources, Path(imported), say)
         cases = _test_cases(read_sets([*sources, Path(imported)]), trial)
-        predictor, subject = (
+        cases, predictor, about = (
             _from_folder(trial.predictions, cases, trial)
             if trial.predictions
             else _from_bundle(cases, trial)
@@ -74,7 +81,7 @@ def evaluate(
             worst = sorted([*worst, (scored, view)], key=lambda w: -w[0].badness)[:WORST_SHOWN]
             if len(cohort) % 25 == 0:
                 say(f"{len(cohort)} of {len(cases)} cases scored")
-    figures: Figures = as_json(subject | summarise(cohort))
+    figures: Figures = as_json(about | summarise(cohort))
     if not (figures["segmentation"] or figures["detection"] or figures["ranking"]):
         raise UsageError("Nothing can be scored: the cases have no labels for what was predicted.")
     (out / FIGURES).write_text(json.dumps(figures, indent=1) + "\n")
@@ -104,23 +111,33 @@ def _test_cases(cases: list[Case], trial: Trial) -> list[Case]:
     return labelled
 
 
-def _from_bundle(cases: list[Case], trial: Trial) -> tuple[Predictor, Figures]:
+def _from_bundle(cases: list[Case], trial: Trial) -> _Subject:
     models = load_bundle(trial.bundle)
     searched = any(case.has("adc") for case in cases) and not trial.anatomy_only
     memory = Memory(trial.bundle, anatomy_only=not searched)
-    memory.refuse_known(cases, cross_validate=trial.cross_validate)
+    knows = partial(memory.stages_that_know, cross_validate=trial.cross_validate)
+    known = [f"{case.name} ({', '.join(stages)})" for case in cases if (stages := knows(case))]
+    if len(known) == len(cases) or (known and not trial.skip_known):
+        raise UsageError(
+            f"The bundle learnt from the patients of {len(known)} of the {len(cases)} cases, so "
+            f"they are not test cases: {', '.join(known[:KNOWN_SHOWN])}.\n"
+            "--skip-known scores the others. After training with --folds, --cross-validate "
+            "scores each case by the networks that left it out."
+        )
 
     def predictor(case: Case, t2: Grid) -> Prediction:
         return predict(case, t2, memory.strangers_to(case, models), anatomy_only=not searched)
 
-    return predictor, {
+    about = {
         "bundle_version": models.version,
         "cross_validated": trial.cross_validate,
+        "skipped_as_known": len(known),
         "training_patients_unknown": memory.unrecorded,
     }
+    return _Subject([case for case in cases if not knows(case)], predictor, about)
 
 
-def _from_folder(folder: Path, cases: list[Case], trial: Trial) -> tuple[Predictor, Figures]:
+def _from_folder(folder: Path, cases: list[Case], trial: Trial) -> _Subject:
     paths = {case.name: path for case in cases if (path := find_prediction(folder, case))}
     if missing := [case.name for case in cases if case.name not in paths]:
         raise UsageError(
@@ -131,11 +148,13 @@ def _from_folder(folder: Path, cases: list[Case], trial: Trial) -> tuple[Predict
     def predictor(case: Case, t2: Grid) -> Prediction:
         return read_prediction(paths[case.name], t2, anatomy_only=trial.anatomy_only)
 
-    return predictor, {
+    about = {
         "bundle_version": None,
         "cross_validated": False,
+        "skipped_as_known": 0,
         "training_patients_unknown": ["predictions"],
     }
+    return _Subject(cases, predictor, about)
 
 
 def _find_gland(t2: Volume) -> Anatomy:

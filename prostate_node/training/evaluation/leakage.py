@@ -1,18 +1,15 @@
 """Keep a bundle's training patients from passing for test cases."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from prostate_node.pipeline.errors import UsageError
 from prostate_node.pipeline.models.bundle import Bundle, Stage
 from prostate_node.pipeline.models.manifest import read_manifest
 from prostate_node.pipeline.models.unet import UNet
 from prostate_node.training.data.cases import Case
 
 P = TypeVar("P")
-SHOWN = 10
 
 
 class Memory:
@@ -27,29 +24,12 @@ class Memory:
         ]
         self._seen = {name: [set(m.seen or []) for m in each] for name, each in lineages.items()}
 
-    def refuse_known(self, cases: Sequence[Case], *, cross_validate: bool) -> None:
-        """With `cross_validate`, one network of each U-Net stage that left a case out is enough."""
-
-        def stages_that_know(case: Case) -> list[str]:
-            knows = {stage: self._knows(stage, case) for stage in self._seen}
-            if cross_validate:
-                return [s for s in knows if all(knows[s]) and s not in ("patient", "forest")]
-            return [stage for stage in knows if any(knows[stage])]
-
-        known = {case.name: stages for case in cases if (stages := stages_that_know(case))}
-        if known:
-            lines = [f"  {name}: {', '.join(stages)}" for name, stages in known.items()][:SHOWN]
-            raise UsageError(
-                "\n".join(
-                    [
-                        f"{len(known)} cases are of patients whom the bundle learnt from:",
-                        *lines,
-                        *["  ..."] * (len(known) > SHOWN),
-                        "They are not test cases. Hold patients out with `data split` before "
-                        "training, or train with --folds and evaluate with --cross-validate.",
-                    ]
-                )
-            )
+    def stages_that_know(self, case: Case, *, cross_validate: bool) -> list[str]:
+        """With `cross_validate`, only those that cannot do without the networks that know it."""
+        knows = {stage: self._knows(stage, case) for stage in self._seen}
+        if cross_validate:
+            return [s for s in knows if all(knows[s]) and s not in ("patient", "forest")]
+        return [stage for stage in knows if any(knows[stage])]
 
     def strangers_to(self, case: Case, models: Bundle) -> Bundle:
         """The bundle without the networks that know this case; without method B, if that does."""

@@ -102,8 +102,8 @@ def _each_sextant(outcomes: Array, resamples: Resamples) -> Figures:
 
 def _origin(facts: Facts, cancers: int) -> dict[str, object]:
     return {
-        "site": facts.site,
-        "vendor": facts.vendor,
+        "site": facts.site and facts.site.upper(),
+        "vendor": facts.vendor and facts.vendor.upper(),
         "field strength": facts.field_strength_t and f"{facts.field_strength_t:g} T",
         "lesion count": cancers if cancers < 3 else "3 or more",
     }

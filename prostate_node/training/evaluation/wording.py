@@ -73,6 +73,9 @@ def cohort_lines(figures: Figures) -> list[str]:
         "Each case was scored only by networks that did not train on it.": figures[
             "cross_validated"
         ],
+        f"{figures['skipped_as_known']} cases of training patients were skipped.": (
+            figures["skipped_as_known"]
+        ),
         f"Reference {' and '.join(made)} are model-labelled.": made,
         f"{len(figures['failures'])} cases failed, and count as empty results.": figures[
             "failures"

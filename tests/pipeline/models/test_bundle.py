@@ -1,20 +1,64 @@
+import json
 import shutil
 
 import numpy as np
 import pytest
 import torch
 
+from prostate_node import api
 from prostate_node.pipeline.errors import UsageError
 from prostate_node.pipeline.models.bundle import load_anatomy, load_bundle
 from prostate_node.pipeline.models.manifest import STARTER
 
 
-def test_damaged_weights_are_refused(tmp_path):
+@pytest.mark.parametrize("name", ["lesions-1", "patient-5", "forest"])
+def test_damaged_weights_are_refused(name, tmp_path):
     bundle = shutil.copytree(STARTER, tmp_path / "bundle")
-    weights = bundle / "lesions-1.safetensors"
+    weights = bundle / f"{name}.safetensors"
     weights.write_bytes(weights.read_bytes()[:-1] + b"?")
-    with pytest.raises(UsageError, match=r"lesions-1\.safetensors is damaged"):
+    with pytest.raises(UsageError, match=rf"{name}\.safetensors is damaged"):
         load_bundle(bundle)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ('"format": 2', '"format": 3', "later release"),
+        ('"findings"', '"fandings"', "is damaged"),
+        ('"width": 16', '"width": 18', "does not fit its plan"),
+    ],
+)
+def test_a_damaged_manifest_is_refused(old, new, cause, tmp_path):
+    manifest = shutil.copytree(STARTER, tmp_path / "bundle") / "bundle.json"
+    manifest.write_text(manifest.read_text().replace(old, new))
+    with pytest.raises(UsageError, match=cause):
+        load_bundle(manifest.parent)
+
+
+def test_a_format_1_bundle_opens_and_scores_as_it_did(phantom_folder, tmp_path):
+    bundle = shutil.copytree(STARTER, tmp_path / "bundle")
+    now = json.loads((bundle / "bundle.json").read_text())
+    stages = {
+        name: {
+            "plan": {key: entry["plan"][key] for key in ("architecture", "sampling", "threshold")},
+            "members": [{"sha256": m["sha256"], "trained_on": "x"} for m in entry["members"]],
+        }
+        for name, entry in now["stages"].items()
+        if name != "patient"
+    }
+    (bundle / "bundle.json").write_text(
+        json.dumps({"format": 1, "stages": stages, "series": now["series"]})
+    )
+    (result,) = api.analyze(phantom_folder, out=tmp_path / "out", models=load_bundle(bundle))
+    assert result.record["patient_score"] == result.record["lesions"][0]["score"]
+    assert result.record["patient_score_from"] == "top lesion"
+
+
+def test_the_starter_is_small_and_its_card_is_of_these_weights(models):
+    assert sum(file.stat().st_size for file in STARTER.iterdir()) <= 25e6
+    card = (STARTER / "MODEL_CARD.md").read_text()
+    assert card.startswith(f"# Model bundle {models.version}")
+    assert "Gland Dice" in card
 
 
 def test_a_folder_without_a_manifest_is_refused(tmp_path):

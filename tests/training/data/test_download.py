@@ -7,8 +7,9 @@ from urllib.parse import parse_qs, urlsplit
 import idc_index_data
 import pandas as pd
 import pytest
+from typer.testing import CliRunner
 
-from tests.support.peers import cli
+from prostate_node.dicom_node.cli import app
 
 
 @pytest.fixture
@@ -71,15 +72,15 @@ def test_a_broken_download_resumes_with_only_what_is_missing(bucket, tmp_path):
         endpoint,
     )
     bucket.broken = ("t2_tse_tra", "3.dcm")
-    run = cli(*command)
-    assert run.returncode == 1, run.stderr
+    run = CliRunner().invoke(app, [*map(str, command)])
+    assert run.exit_code == 1, run.output
     assert "1 series did not arrive whole" in run.stdout
     assert any(name.endswith("_ADC") for name in bucket.fetched)
     assert not any("dyn_fast" in name or "sag" in name for name in bucket.fetched)
     before = len(list(out.rglob("*.dcm")))
 
     bucket.fetched, bucket.broken = set(), None
-    assert cli(*command).returncode == 0
+    assert CliRunner().invoke(app, [*map(str, command)]).exit_code == 0
     assert bucket.fetched == {"t2_tse_tra"}
     assert len(list(out.rglob("*.dcm"))) == before + 19
     assert list(tmp_path.iterdir()) == [out]

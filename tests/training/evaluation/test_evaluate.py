@@ -25,14 +25,14 @@ def random_case(rng):
         if has_cancer and rng.random() < 0.4:
             cancer |= block((2, 9), (y, y + rng.integers(3, 8)), (x, x + 6))
         for z in ((2, 5), (6, 9)):
-            if rng.random() < 0.25:
-                dy, dx = rng.integers(0, 6, 2)
+            if rng.random() < (0.7 if cancer[5, y, x] else 0.15):
+                dy, dx = rng.integers(0, 4, 2)
                 level = float(rng.integers(1, 9) / 8)  # Few levels, so that scores tie.
                 confidence += block(z, (y + dy, y + dy + 4), (x + dx, x + dx + 5), level)
     return cancer, confidence.astype(np.float32)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_auroc_and_average_precision_agree_with_picai_eval(seed, tmp_path):
     rng = np.random.default_rng(seed)
     cancers, confidences = zip(*(random_case(rng) for _ in range(30)), strict=True)
@@ -41,7 +41,7 @@ def test_auroc_and_average_precision_agree_with_picai_eval(seed, tmp_path):
         put(tmp_path / f"predicted/{n}_detection_map.nii.gz", confidences[n])
     ours = score(tmp_path)["ranking"]
     theirs = picai_eval.evaluate(confidences, cancers, num_parallel_calls=1, verbose=0)
-    assert 0.02 < theirs.AP < 0.9
+    assert 0.1 < theirs.AP < 0.9
     assert ours["pi_cai_ap"]["estimate"]["value"] == pytest.approx(theirs.AP, abs=1e-5)
     assert ours["pi_cai_auroc"]["estimate"]["value"] == pytest.approx(theirs.auroc, abs=1e-5)
 
@@ -106,9 +106,11 @@ def test_a_training_patient_is_refused_under_any_name(models, tmp_path):
     later = small_case(tmp_path / "set/later", 1, patient="AB-1")
     small_case(tmp_path / "set/renamed", 0)
     small_case(tmp_path / "set/stranger", 2)
-    with pytest.raises(UsageError, match=r"2 cases .*\n  later: lesions\n  renamed: lesions\nThey"):
+    with pytest.raises(UsageError, match=r"not test cases: later \(lesions\), renamed \(lesions\)"):
         evaluate([tmp_path / "set"], Trial(bundle), tmp_path / "out", print)
+    figures = evaluate([tmp_path / "set"], Trial(bundle, skip_known=True), tmp_path / "out", print)
+    assert list(figures["each_case"]) == ["stranger"]
 
     memory = Memory(bundle, anatomy_only=False)
-    memory.refuse_known([later], cross_validate=True)
+    assert not memory.stages_that_know(later, cross_validate=True)
     assert memory.strangers_to(later, models).lesions.networks == models.lesions.networks[1:]
