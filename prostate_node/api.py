@@ -1,6 +1,6 @@
 """The Python interface: what `prostate-node analyze` does."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from functools import cache, partial
 from os import PathLike
@@ -9,15 +9,19 @@ from time import perf_counter
 
 from prostate_node.pipeline.analysis import analyse
 from prostate_node.pipeline.choice import AUTOMATIC, SeriesChoice
+from prostate_node.pipeline.dicom.files import read_dataset
+from prostate_node.pipeline.dicom.purpose import says_prostate
 from prostate_node.pipeline.dicom.selection import select_exam
-from prostate_node.pipeline.dicom.studies import Study, each_study
-from prostate_node.pipeline.errors import Declined, UsageError
+from prostate_node.pipeline.dicom.studies import Study, open_studies
+from prostate_node.pipeline.errors import Declined, DeclinedProstate, UsageError
 from prostate_node.pipeline.exam import Exam, exam_from_volumes
 from prostate_node.pipeline.findings import Findings
 from prostate_node.pipeline.keys import key_of
 from prostate_node.pipeline.models.bundle import Bundle, load_bundle
 from prostate_node.reporting.folder import write_record, write_results
-from prostate_node.reporting.names import DICOM, Record, clear_results
+from prostate_node.reporting.header import copy_header
+from prostate_node.reporting.names import Record, dicom_files
+from prostate_node.reporting.order import Order
 from prostate_node.reporting.record import declined_record, findings_record
 
 __all__ = [
@@ -44,25 +48,41 @@ class Result:
 
     @property
     def dicom_files(self) -> list[Path]:
-        return [self.folder / name for name in DICOM if (self.folder / name).exists()]
+        return dicom_files(self.folder)
 
 
 def analyze(
-    *inputs: AnyPath, out: AnyPath, models: Bundle | None = None, choice: SeriesChoice = AUTOMATIC
+    *inputs: AnyPath,
+    out: AnyPath,
+    models: Bundle | None = None,
+    choice: SeriesChoice = AUTOMATIC,
+    psa: float | None = None,
+    also: Collection[str] = (),
 ) -> list[Result]:
-    """Analyse every study in these DICOM folders or zips, each into its own folder under `out`."""
-    return list(analyze_each(*inputs, out=out, models=models, choice=choice))
+    """Analyse every study in these DICOM folders or zips, each into its own folder under `out`.
+
+    `psa` is in ng/mL, for a single study. `also` can ask for "rtstruct" and "map".
+    """
+    return list(analyze_each(*inputs, out=out, models=models, choice=choice, psa=psa, also=also))
 
 
 def analyze_each(
-    *inputs: AnyPath, out: AnyPath, models: Bundle | None = None, choice: SeriesChoice = AUTOMATIC
+    *inputs: AnyPath,
+    out: AnyPath,
+    models: Bundle | None = None,
+    choice: SeriesChoice = AUTOMATIC,
+    psa: float | None = None,
+    also: Collection[str] = (),
 ) -> Iterator[Result]:
     """As `analyze`, one study at a time, for more studies than fit in memory together."""
-    models = models or _starter()
+    order, models = Order(psa, tuple(also)), models or _starter()
     started = perf_counter()
-    for study in each_study([Path(path) for path in inputs]):
-        yield analyze_study(study, Path(out, key_of(study.uid)), models, choice, started)
-        started = perf_counter()
+    with open_studies([Path(path) for path in inputs]) as studies:
+        if psa is not None and len(studies) > 1:
+            raise UsageError(f"A PSA is of one study, and the input holds {len(studies)}.")
+        for study in studies:
+            yield analyze_study(study, Path(out, key_of(study.uid)), models, choice, order, started)
+            started = perf_counter()
 
 
 def analyze_volumes(
@@ -73,37 +93,45 @@ def analyze_volumes(
     out: AnyPath,
     b_value: int | None = None,
     models: Bundle | None = None,
+    psa: float | None = None,
 ) -> Result:
     """Analyse NIfTI, MHA or NRRD files. Without `b_value`, it is judged from the contrast."""
-    models = models or _starter()
+    order, models = Order(psa), models or _starter()
     adc_path, high_b_path = (Path(path) if path else None for path in (adc, high_b))
     read = partial(exam_from_volumes, Path(t2), adc_path, high_b_path, b_value)
-    return _run(read, Path(out, key_of(str(Path(t2).resolve()))), models, None, perf_counter())
+    folder = Path(out, key_of(str(Path(t2).resolve())))
+    return _run(read, folder, models, None, order, perf_counter())
 
 
 def analyze_study(
-    study: Study, folder: Path, models: Bundle, choice: SeriesChoice, started: float
+    study: Study, folder: Path, models: Bundle, choice: SeriesChoice, order: Order, started: float
 ) -> Result:
     read = partial(select_exam, study, models.series, choice)
-    return _run(read, folder, models, study.uid, started)
+    return _run(read, folder, models, study, order, started)
 
 
 def _run(
-    read: Callable[[], Exam], folder: Path, models: Bundle, study_uid: str | None, started: float
+    read: Callable[[], Exam],
+    folder: Path,
+    models: Bundle,
+    study: Study | None,
+    order: Order,
+    started: float,
 ) -> Result:
-    findings = None
     try:
         findings = analyse(read(), models)
-        record = findings_record(findings)
+        record = findings_record(findings, order.psa_ng_ml)
+        sources = [frame.file for frame in findings.t2.frames]
     except Declined as reason:
-        record = declined_record(str(reason), models.version)
+        findings, record = None, declined_record(str(reason), models.version)
+        awaited = study and (isinstance(reason, DeclinedProstate) or says_prostate(study))
+        sources = list(study.samples) if study and awaited else []
     analysed = perf_counter()
-    clear_results(folder)
-    if findings:
-        write_results(findings, record, folder)
+    header = copy_header(read_dataset(sources[0])) if sources else None
+    record = write_results(findings, record, header, folder, order)
     timings = {"analysis": analysed - started, "total": perf_counter() - started}
     record |= {
-        "study_instance_uid": study_uid,
+        "study_instance_uid": study and study.uid,
         "timings_s": {stage: round(seconds, 3) for stage, seconds in timings.items()},
     }
     write_record(record, folder)

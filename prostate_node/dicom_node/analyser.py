@@ -16,6 +16,7 @@ from typing import Any
 from prostate_node.dicom_node.ledger import Report
 from prostate_node.pipeline.choice import SeriesChoice
 from prostate_node.pipeline.errors import UsageError
+from prostate_node.reporting.order import Order
 
 START_TIMEOUT_S = 300
 
@@ -35,13 +36,19 @@ class Analyser:
         self._start()
 
     def analyse(
-        self, images: Path, results: Path, choice: SeriesChoice, reported: str | None
+        self, images: Path, results: Path, choice: SeriesChoice, order: Order, reported: str | None
     ) -> Report:
         """If the inputs have the fingerprint `reported`, the report has no results."""
         if self._child.poll() is not None and not self._closed:
             self._start()
-        request = {"images": str(images), "results": str(results), "reported": reported}
-        return Report(**self._ask(request | {"choice": asdict(choice)}, self._timeout_s))
+        request = {
+            "images": images,
+            "results": results,
+            "choice": asdict(choice),
+            "order": asdict(order),
+            "reported": reported,
+        }
+        return Report(**self._ask(request, self._timeout_s))
 
     def close(self) -> None:
         self._closed = True
@@ -67,7 +74,7 @@ class Analyser:
         watchdog.start()
         try:
             if request:
-                print(json.dumps(request), file=child.stdin, flush=True)
+                print(json.dumps(request, default=str), file=child.stdin, flush=True)
             return json.loads(child.stdout.readline())
         except (OSError, ValueError) as error:
             self._stop()

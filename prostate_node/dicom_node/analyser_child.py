@@ -9,6 +9,8 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from time import perf_counter
 
+from pydantic import TypeAdapter
+
 from prostate_node.api import Result, analyze_study
 from prostate_node.dicom_node.ledger import Report
 from prostate_node.dicom_node.logs import silence_header_warnings
@@ -19,6 +21,9 @@ from prostate_node.pipeline.errors import UsageError
 from prostate_node.pipeline.findings import Outcome
 from prostate_node.pipeline.keys import key_of
 from prostate_node.pipeline.models.bundle import Bundle, load_bundle
+from prostate_node.reporting.order import Order
+
+ORDER = TypeAdapter(Order)
 
 
 def main(data_dir: Path, *bundle: Path) -> None:
@@ -36,7 +41,8 @@ def main(data_dir: Path, *bundle: Path) -> None:
     print(json.dumps({"error": None}), file=replies)
     for request in map(json.loads, sys.stdin):
         images, results = Path(request["images"]), Path(request["results"])
-        report = _analyse(images, results, data_dir, models, SeriesChoice(**request["choice"]))
+        choice, order = SeriesChoice(**request["choice"]), ORDER.validate_python(request["order"])
+        report = _analyse(images, results, data_dir, models, choice, order)
         if report.results and report.fingerprint == request["reported"]:
             shutil.rmtree(results)
             report = replace(report, results=None, files=())
@@ -44,13 +50,13 @@ def main(data_dir: Path, *bundle: Path) -> None:
 
 
 def _analyse(
-    images: Path, results: Path, data_dir: Path, models: Bundle, choice: SeriesChoice
+    images: Path, results: Path, data_dir: Path, models: Bundle, choice: SeriesChoice, order: Order
 ) -> Report:
     started = perf_counter()
     studies = read_studies(sorted(images.glob("*.dcm")))
     if not studies:
         return Report(Outcome.DECLINED, "The study has no MR images.")
-    result = analyze_study(studies[0], results, models, choice, started)
+    result = analyze_study(studies[0], results, models, choice, order, started)
     make_durable(results)
     return Report(
         outcome=result.record["outcome"],
@@ -58,6 +64,7 @@ def _analyse(
         fingerprint=_fingerprint(studies[0], result),
         results=str(results.relative_to(data_dir)),
         files=[str(file.relative_to(data_dir)) for file in result.dicom_files],
+        revision=result.record["revision"],
     )
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from alembic import command
 from alembic.config import Config
-from sqlalchemy import JSON, URL, Engine, ForeignKey, Index, create_engine, event
+from sqlalchemy import JSON, URL, Engine, ForeignKey, Index, create_engine, event, false
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 
@@ -35,6 +35,7 @@ class StudyRow(Base):
     fingerprint: Mapped[str | None]
     """Of the inputs behind the last results: the same inputs are not reported twice."""
     results: Mapped[str | None]
+    psa_ng_ml: Mapped[float | None]
 
     @property
     def state(self) -> str:
@@ -56,6 +57,10 @@ class OutboxRow(Base):
     due_at: Mapped[float | None]
     """When to try next; null once delivered."""
     error: Mapped[str | None]
+    revision: Mapped[int] = mapped_column(server_default="1")
+    """Of the results that the file is one of; 0 for a withdrawal, and once withdrawn."""
+    to_withdraw: Mapped[bool] = mapped_column(server_default=false(), index=True)
+    """A newer revision has replaced it, and its destination has yet to be told."""
 
 
 def sqlite_url(path: Path) -> str:

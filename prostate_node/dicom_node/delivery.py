@@ -9,11 +9,17 @@ from pydicom.errors import InvalidDicomError
 from prostate_node.dicom_node.ledger import Ledger
 from prostate_node.dicom_node.sender import store
 from prostate_node.dicom_node.settings import Destination
+from prostate_node.dicom_node.spool import make_durable
+from prostate_node.pipeline.keys import key_of
+from prostate_node.reporting.names import WITHDRAWAL
+from prostate_node.reporting.withdrawal import make_withdrawal
 
 log = logging.getLogger(__name__)
 
 
 def deliver(ledger: Ledger, data_dir: Path, destination: Destination, calling: str) -> None:
+    if destination.withdraw:
+        _withdraw_replaced(ledger, data_dir, destination)
     objects = {}
     for row in ledger.deliveries_due(destination.name):
         try:
@@ -32,3 +38,22 @@ def deliver(ledger: Ledger, data_dir: Path, destination: Destination, calling: s
             log.warning("Study %s: not delivered to %s: %s", study, destination.name, error)
         else:
             log.info("Study %s: results stored in %s", study, destination.name)
+
+
+def _withdraw_replaced(ledger: Ledger, data_dir: Path, destination: Destination) -> None:
+    replaced = ledger.to_withdraw(destination.name)
+    for study in {row.study for row in replaced}:
+        rows, headers, note_file = [row for row in replaced if row.study == study], {}, None
+        for path in (data_dir / row.file for row in rows):
+            try:
+                headers[path] = pydicom.dcmread(path, stop_before_pixels=True)
+            except (OSError, InvalidDicomError):
+                log.warning("Study %s: %s is gone, and cannot be withdrawn", study, path.name)
+        if headers:
+            note = make_withdrawal(list(headers.values()))
+            name = f"{WITHDRAWAL.stem}-{key_of(destination.name + note.SOPInstanceUID)}.dcm"
+            path = next(iter(headers)).with_name(name)
+            note.save_as(path, enforce_file_format=True)
+            make_durable(path.parent)
+            note_file = str(path.relative_to(data_dir))
+        ledger.note_withdrawn(rows, note_file)

@@ -5,12 +5,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from sqlalchemy import bindparam, case, insert, select, update
+from sqlalchemy import Update, bindparam, case, func, insert, select, update
 from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import sessionmaker
 
 from prostate_node.dicom_node.database import OutboxRow, StudyRow, open_database
-from prostate_node.pipeline.choice import SeriesChoice
+from prostate_node.dicom_node.settings import Destination
+from prostate_node.pipeline.choice import AUTOMATIC, SeriesChoice
 from prostate_node.pipeline.errors import UsageError
 
 LONGEST_BACKOFF_S = 300
@@ -32,6 +33,7 @@ class Report:
     fingerprint: str | None = None
     results: str | None = None
     files: Sequence[str] = ()
+    revision: int = 1
 
 
 class Ledger:
@@ -72,10 +74,17 @@ class Ledger:
             waiting = update(StudyRow).where(StudyRow.changes > StudyRow.analysed)
             session.execute(waiting.values(due_at=self._clock() + quiet_s))
 
-    def ask_again(self, study: str, choice: SeriesChoice) -> None:
-        """Analyse now, and send the results even if the inputs are the same as before."""
+    def ask_again(self, study: str, choice: SeriesChoice, psa_ng_ml: float | None) -> None:
+        """Analyse now, and send the results even if the inputs are the same as before.
+
+        A PSA is kept until another is given, and giving one leaves the choice of series alone.
+        """
         again = update(StudyRow).where(StudyRow.key == study).returning(StudyRow.key)
-        values = {"due_at": self._clock(), "choice": asdict(choice), "fingerprint": None}
+        values: dict[str, object] = {"due_at": self._clock(), "fingerprint": None}
+        if psa_ng_ml is not None:
+            values["psa_ng_ml"] = psa_ng_ml
+        if psa_ng_ml is None or choice != AUTOMATIC:
+            values["choice"] = asdict(choice)
         with self._session() as session:
             if not session.scalar(again.values(changes=StudyRow.changes + 1, **values)):
                 raise UsageError(f"There is no study {study}. `prostate-node studies` lists them.")
@@ -95,8 +104,13 @@ class Ledger:
         with self._session() as session:
             return session.get_one(StudyRow, study)
 
+    def last_revision(self, study: str) -> int:
+        latest = select(func.max(OutboxRow.revision)).where(OutboxRow.study == study)
+        with self._session() as session:
+            return session.scalar(latest) or 0
+
     def note_analysed(
-        self, study: str, changes: int, report: Report, destinations: Sequence[str]
+        self, study: str, changes: int, report: Report, destinations: Sequence[Destination]
     ) -> None:
         """Record the outcome and fill the outbox in one commit. Doing it twice does no more."""
         unfinished = update(StudyRow).where(StudyRow.key == study, StudyRow.analysed < changes)
@@ -107,11 +121,28 @@ class Ledger:
             row.outcome, row.reason = report.outcome, report.reason
             if report.results:
                 row.fingerprint, row.results = report.fingerprint, report.results
-            session.add_all(
-                OutboxRow(study=study, destination=name, file=file, due_at=self._clock())
-                for name in destinations
-                for file in report.files
-            )
+            for destination in destinations:
+                files = [file for file in report.files if destination.wants(file)]
+                if files and destination.withdraw:
+                    session.execute(_mark_replaced(study, destination.name, report.revision))
+                to = {"study": study, "destination": destination.name, "revision": report.revision}
+                session.add_all(OutboxRow(file=file, due_at=self._clock(), **to) for file in files)
+
+    def to_withdraw(self, destination: str) -> Sequence[OutboxRow]:
+        """Only what has been stored: an archive refuses a note on what it does not hold."""
+        stored = select(OutboxRow).where(OutboxRow.to_withdraw, OutboxRow.due_at.is_(None))
+        with self._session() as session:
+            rows = session.scalars(stored.order_by(OutboxRow.id)).all()
+        return [row for row in rows if row.destination == destination]
+
+    def note_withdrawn(self, rows: Sequence[OutboxRow], note: str | None) -> None:
+        """Put the note on these rows of one study and destination into the outbox."""
+        done = update(OutboxRow).where(OutboxRow.id.in_([row.id for row in rows]))
+        to = {"study": rows[0].study, "destination": rows[0].destination, "revision": 0}
+        with self._session() as session:
+            session.execute(done.values(to_withdraw=False, revision=0))
+            if note:
+                session.add(OutboxRow(file=note, due_at=self._clock(), **to))
 
     def deliveries_due(self, destination: str) -> Sequence[OutboxRow]:
         due = select(OutboxRow).where(
@@ -134,3 +165,8 @@ class Ledger:
                 row: list(session.scalars(select(OutboxRow).where(OutboxRow.study == row.key)))
                 for row in session.scalars(latest).all()
             }
+
+
+def _mark_replaced(study: str, destination: str, revision: int) -> Update:
+    rows = update(OutboxRow).where(OutboxRow.study == study, OutboxRow.destination == destination)
+    return rows.where(OutboxRow.revision.between(1, revision - 1)).values(to_withdraw=True)

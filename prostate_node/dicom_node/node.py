@@ -19,6 +19,7 @@ from prostate_node.dicom_node.settings import Settings
 from prostate_node.dicom_node.spool import Spool
 from prostate_node.pipeline.dicom.frames import MR_CLASSES
 from prostate_node.pipeline.errors import UsageError
+from prostate_node.reporting.order import Order
 
 log = logging.getLogger(__name__)
 
@@ -108,11 +109,16 @@ class _Work:
         named = {role: series for role, series in row.choice.items() if series is not None}
         choice = replace(self.settings.series, **named)
         images, results = self.spool.images(study), self.spool.new_results(study)
-        return self.analyser.analyse(images, results, choice, row.fingerprint)
+        order = Order(
+            psa_ng_ml=row.psa_ng_ml,
+            also=tuple({kind for to in self.settings.destinations for kind in to.results}),
+            earlier=self.spool.root / row.results if row.results else None,
+            last_sent=self.ledger.last_revision(study),
+        )
+        return self.analyser.analyse(images, results, choice, order, row.fingerprint)
 
     def finish(self, study: str, changes: int, report: Report) -> None:
-        destinations = [destination.name for destination in self.settings.destinations]
-        self.ledger.note_analysed(study, changes, report, destinations)
+        self.ledger.note_analysed(study, changes, report, self.settings.destinations)
         if report.fingerprint and not report.results:
             log.info("Study %s: the inputs are those already reported; nothing is sent", study)
         else:

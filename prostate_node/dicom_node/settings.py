@@ -2,12 +2,13 @@
 
 import tomllib
 from ipaddress import ip_address
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Annotated, Self
 
 from pydantic import (
     AfterValidator,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     IPvAnyNetwork,
@@ -23,6 +24,7 @@ from pydantic_settings import (
 
 from prostate_node.pipeline.choice import AUTOMATIC, SeriesChoice
 from prostate_node.pipeline.errors import UsageError
+from prostate_node.reporting.names import DEFAULT_KINDS, Kind, series_of
 
 
 def _ae_title(text: str) -> str:
@@ -33,6 +35,7 @@ def _ae_title(text: str) -> str:
 
 
 AETitle = Annotated[str, AfterValidator(_ae_title)]
+AnyCaseKind = Annotated[Kind, BeforeValidator(lambda name: str(name).strip().lower())]
 
 
 class Section(BaseModel):
@@ -64,6 +67,12 @@ class Destination(Section):
     ae_title: AETitle
     host: str = Field(min_length=1)
     port: int = Field(ge=1, le=65535)
+    results: tuple[AnyCaseKind, ...] = Field(DEFAULT_KINDS, min_length=1)
+    withdraw: bool = False
+    """Whether results that a newer revision replaces are withdrawn by a rejection note."""
+
+    def wants(self, file: str) -> bool:
+        return series_of(PurePath(file)).kind in (None, *self.results)
 
 
 class Settings(BaseSettings):

@@ -7,7 +7,7 @@ from itertools import cycle, islice
 import numpy as np
 from scipy import ndimage
 
-from prostate_node.pipeline.errors import Declined
+from prostate_node.pipeline.errors import Declined, DeclinedProstate
 from prostate_node.pipeline.geometry import Array, Grid, Volume
 from prostate_node.pipeline.itk import resample
 from prostate_node.pipeline.models.bundle import Stage
@@ -126,4 +126,6 @@ def _check_plausible(anatomy: Anatomy, *, confidence: float) -> None:
             + (". If one is there, slices are missing at one end." if cut_off else ".")
         )
     if cut_off:
-        raise Declined("The axial T2 shows only part of a prostate: slices are missing at one end.")
+        raise DeclinedProstate(
+            "The axial T2 shows only part of a prostate: slices are missing at one end."
+        )

@@ -8,6 +8,10 @@ class Declined(Exception):
     """
 
 
+class DeclinedProstate(Declined):
+    """Declined, though the images show a prostate: someone is waiting for a result."""
+
+
 class UnusableDiffusion(Exception):
     """These diffusion images cannot show lesions: try others, or report the anatomy alone."""
 

@@ -32,6 +32,12 @@ class Scan:
     def frame_of_reference(self) -> str:
         return self.frames[0].plane.frame_of_reference if self.frames else ""
 
+    def image_number(self, z: int) -> int | None:
+        """What a viewer calls that slice of a T2: its frame's number, or its file's."""
+        return (
+            int(self.frames[z].number or self.frames[z].instance) or None if self.frames else None
+        )
+
     def name(self, role: str) -> str:
         """For messages: "ADC series 7"."""
         return f"{role} series {self.series_number}" if self.frames else f"{role} volume"

@@ -2,14 +2,16 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Literal
+from typing import Literal, NamedTuple
 
+from prostate_node.pipeline.diffusion import Diffusion
 from prostate_node.pipeline.exam import DiffusionPair, Scan
 from prostate_node.pipeline.geometry import Volume
 from prostate_node.pipeline.models.preprocessing import Zone
 
 Side = Literal["right", "left"]
 Level = Literal["superior", "middle", "inferior"]
+LEVEL_NAMES: dict[Level, str] = {"superior": "base", "middle": "mid", "inferior": "apex"}
 
 
 class Outcome(StrEnum):
@@ -28,12 +30,31 @@ class Diameters:
 
 
 @dataclass(frozen=True)
+class AxialLine:
+    length_mm: float
+    t2_slice: int
+    """From 0, along the T2 grid."""
+    ends_lps_mm: tuple[tuple[float, ...], tuple[float, ...]]
+
+
+class Sector(NamedTuple):
+    side: Side
+    level: Level
+    area: str
+
+    def __str__(self) -> str:
+        return f"{self.side} {LEVEL_NAMES[self.level]} {self.area}"
+
+
+@dataclass(frozen=True)
 class Gland:
     volume_ml: float
     peripheral_ml: float
     transition_ml: float
     diameters_mm: Diameters
     centroid_lps_mm: tuple[float, ...]
+    longest_axial: dict[str, AxialLine]
+    """Of the `whole` gland, and of each zone that it has."""
 
 
 @dataclass(frozen=True)
@@ -44,12 +65,16 @@ class Lesion:
     """From 0 to 1. It ranks lesions, and is neither a probability nor a PI-RADS category."""
     volume_ml: float
     diameters_mm: Diameters
+    longest_axial: AxialLine
     centroid_lps_mm: tuple[float, ...]
     mean_adc_um2_s: float
+    lowest_decile_adc_um2_s: float
     zone: Zone
     side: Side
     sextants: tuple[tuple[Side, Level], ...]
     """Every sextant that it touches, the one holding most of it first."""
+    sectors: tuple[Sector, ...]
+    """Those that hold a tenth of it or more, in the same order."""
 
 
 @dataclass(frozen=True)
@@ -57,9 +82,11 @@ class Assessment:
     """The search for lesions. An empty one means that none was marked."""
 
     inputs: DiffusionPair
+    diffusion: Diffusion
     adc_um2_s: Volume
     """As it was searched: aligned with the T2, around the gland."""
     high_b: Volume
+    suspicion: Volume
     mask: Volume
     """Lesion numbers on the T2 grid."""
     lesions: tuple[Lesion, ...]

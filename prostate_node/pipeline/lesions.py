@@ -51,8 +51,10 @@ def assess_lesions(
             lesions.append(measure_lesion(number, score, mask, adc_um2_s, anatomy))
     return Assessment(
         inputs=region.inputs,
+        diffusion=region.diffusion,
         adc_um2_s=region.adc_um2_s,
         high_b=region.high_b,
+        suspicion=Volume(suspicion, grid),
         mask=Volume(numbers, t2_grid),
         lesions=tuple(lesions),
         mismatch_mm=region.mismatch_mm,

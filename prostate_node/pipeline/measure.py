@@ -1,27 +1,34 @@
 """Size and place of the gland and its lesions."""
 
+import math
 from collections import Counter
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from prostate_node.pipeline.anatomy import Anatomy
-from prostate_node.pipeline.findings import Diameters, Gland, Lesion, Level, Side
+from prostate_node.pipeline.findings import AxialLine, Diameters, Gland, Lesion
 from prostate_node.pipeline.geometry import Array, Grid, Volume
 from prostate_node.pipeline.models.preprocessing import Zone
-
-SIDES: tuple[Side, ...] = ("right", "left")
-LEVELS: tuple[Level, ...] = ("inferior", "middle", "superior")
+from prostate_node.pipeline.sectors import SIDES, count_sectors, main_sectors
 
 
 def measure_gland(anatomy: Anatomy) -> Gland:
     grid, points = anatomy.zones.grid, anatomy.gland_lps_mm
-    peripheral = int(np.count_nonzero(anatomy.zones.voxels == Zone.PERIPHERAL))
+    zones = anatomy.zones.voxels
+    parts = {"whole": zones > 0} | {zone.name.lower(): zones == zone.value for zone in Zone}
+    peripheral = int(np.count_nonzero(parts["peripheral"]))
     return Gland(
         volume_ml=len(points) * grid.voxel_ml,
         peripheral_ml=peripheral * grid.voxel_ml,
         transition_ml=(len(points) - peripheral) * grid.voxel_ml,
         diameters_mm=_diameters(points, grid),
         centroid_lps_mm=tuple(points.mean(0).tolist()),
+        longest_axial={
+            part: _longest_axial(Volume(mask, grid), grid)
+            for part, mask in parts.items()
+            if mask.any()
+        },
     )
 
 
@@ -29,19 +36,25 @@ def measure_lesion(
     number: int, score: float, mask: Volume, adc_um2_s: Array, anatomy: Anatomy
 ) -> Lesion:
     """`mask` and `adc_um2_s` share a grid, which is a crop of the T2's."""
-    points = mask.points_lps_mm()
-    sextants = count_sextants(points, anatomy)
-    on_left = sum(count for (side, _), count in sextants.items() if side == "left")
+    points, zone = mask.points_lps_mm(), _zone(mask, anatomy)
+    zone_of = anatomy.zones.cropped_to(mask.grid).voxels[mask.voxels]
+    zone_of[zone_of == 0] = zone
+    sectors = count_sectors(points, zone_of, anatomy.zones, anatomy.gland_lps_mm)
+    sextants = Counter((sector.side, sector.level) for sector in sectors.elements())
+    on_left = sum(count for sector, count in sectors.items() if sector.side == "left")
     return Lesion(
         number=number,
         score=score,
         volume_ml=len(points) * mask.grid.voxel_ml,
         diameters_mm=_diameters(points, mask.grid),
+        longest_axial=_longest_axial(mask, anatomy.zones.grid),
         centroid_lps_mm=tuple(points.mean(0).tolist()),
         mean_adc_um2_s=float(adc_um2_s[mask.voxels].mean()),
-        zone=_zone(mask, anatomy),
+        lowest_decile_adc_um2_s=float(np.percentile(adc_um2_s[mask.voxels], 10)),
+        zone=zone,
         side=SIDES[2 * on_left > len(points)],
         sextants=tuple(sextant for sextant, _ in sextants.most_common()),
+        sectors=main_sectors(sectors),
     )
 
 
@@ -50,16 +63,24 @@ def _diameters(points_lps_mm: Array, grid: Grid) -> Diameters:
     return Diameters(*size_zyx_mm[::-1].tolist())
 
 
-def count_sextants(points_lps_mm: Array, anatomy: Anatomy) -> Counter[tuple[Side, Level]]:
-    """Sides part at the gland's own midline, which can lie centimetres from x = 0."""
-    grid, gland = anatomy.zones.grid, anatomy.gland_lps_mm
-    up, _, left = grid.upright_axes_zyx
-    middle, (height_mm, _, _) = grid.upright_bounds(gland)
-    sides = (points_lps_mm - gland.mean(0)) @ left > 0
-    thirds = np.digitize((points_lps_mm - middle) @ up, [-height_mm / 6, height_mm / 6])
-    return Counter(
-        (SIDES[side], LEVELS[third])
-        for side, third in zip(sides.tolist(), thirds.tolist(), strict=True)
+def _longest_axial(mask: Volume, t2: Grid) -> AxialLine:
+    """Between the two voxels of one slice that lie furthest apart, and half a voxel beyond each."""
+    z, y = np.nonzero(mask.voxels.any(axis=2))
+    rows = mask.voxels[z, y]
+    row_ends = [np.column_stack([z, y, x]) for x in (rows.argmax(1), rows.cumsum(1).argmax(1))]
+    pairs = []
+    for section in np.unique(z):
+        points = mask.grid.to_lps(np.vstack([ends[z == section] for ends in row_ends]))
+        apart_mm = cdist(points, points)
+        pairs.append(points[[*np.unravel_index(apart_mm.argmax(), apart_mm.shape)]])
+    start, end = max(pairs, key=lambda ends: math.dist(*ends))
+    along = (end - start) / math.dist(start, end) if (end - start).any() else t2.axes_zyx[2]
+    beyond = along * np.linalg.norm((t2.axes_zyx @ along) * t2.spacing_zyx_mm) / 2
+    start, end = start - beyond, end + beyond
+    return AxialLine(
+        length_mm=math.dist(start, end),
+        t2_slice=round(t2.to_index(start)[0]),
+        ends_lps_mm=(tuple(start.tolist()), tuple(end.tolist())),
     )
 
 

@@ -6,9 +6,10 @@ import numpy as np
 
 from prostate_node.pipeline.alignment import Alignment, align
 from prostate_node.pipeline.anatomy import Anatomy, zone_shares
-from prostate_node.pipeline.errors import Declined, UnusableDiffusion
+from prostate_node.pipeline.diffusion import Diffusion
+from prostate_node.pipeline.errors import DeclinedProstate, UnusableDiffusion
 from prostate_node.pipeline.exam import DiffusionPair, Exam
-from prostate_node.pipeline.geometry import Array, Grid, Volume
+from prostate_node.pipeline.geometry import Array, Volume
 from prostate_node.pipeline.itk import resample
 from prostate_node.pipeline.models.plan import Sampling
 from prostate_node.pipeline.models.preprocessing import (
@@ -27,20 +28,6 @@ MIN_COVERAGE, FULL_COVERAGE = 0.9, 0.97
 # A b-value judged from that is right to about 350, so a stated one is doubted only when far off.
 SHINE_THROUGH_B_VALUE = 480
 UNWEIGHTED_B_VALUE = 150
-
-
-@dataclass(frozen=True)
-class Diffusion:
-    """A usable pair at its own resolution, placed on the T2."""
-
-    adc_um2_s: Volume
-    high_b: Volume
-    b_value: float
-
-    def on(self, grid: Grid) -> tuple[Array, Array]:
-        """The ADC, and high-b at `STANDARD_B_VALUE`."""
-        adc_um2_s = resample(self.adc_um2_s, grid)
-        return adc_um2_s, at_standard_b(resample(self.high_b, grid), self.b_value, adc_um2_s)
 
 
 @dataclass(frozen=True)
@@ -80,7 +67,7 @@ def _crop_pair(
 
     alignment = align(pair.adc.load(), anatomy)
     if not (same_frame or alignment.confirmed):
-        raise Declined(
+        raise DeclinedProstate(
             "The T2 and the diffusion images are in different frames of reference, "
             "and could not be matched by their pixels."
         )

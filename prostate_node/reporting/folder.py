@@ -1,39 +1,98 @@
 """Write one study's results into its folder."""
 
 import json
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from prostate_node.pipeline.findings import Findings
+from pydicom.dataset import Dataset
+
+from prostate_node.pipeline.findings import Findings, Outcome
 from prostate_node.pipeline.itk import write_volume
-from prostate_node.reporting.names import DICOM, LESIONS, PDF, PICTURE, RECORD, ZONES, Record
-from prostate_node.reporting.pdf import make_pdf
-from prostate_node.reporting.picture import draw_overview
+from prostate_node.reporting import names
+from prostate_node.reporting.captures import make_capture, make_document
+from prostate_node.reporting.names import Kind, Record, Series
+from prostate_node.reporting.objects import Maker
+from prostate_node.reporting.order import Order
+from prostate_node.reporting.pdf import as_picture, make_pdf
+from prostate_node.reporting.picture import draw_not_analysed, draw_overview, draw_slice
+from prostate_node.reporting.record import analysis_id
+from prostate_node.reporting.revision import next_revision
+from prostate_node.reporting.rtstruct import make_structures
 from prostate_node.reporting.seg import make_segmentations
-from prostate_node.reporting.sources import study_header
 from prostate_node.reporting.sr import make_report
+from prostate_node.reporting.suspicion import make_map
+from prostate_node.reporting.views import Views
 from prostate_node.reporting.wording import PRODUCT
 
 
-def write_results(findings: Findings, record: Record, folder: Path) -> None:
-    note = f"{PRODUCT} models {findings.bundle_version}, research use only"
-    write_volume(findings.zones, folder / ZONES, note)
-    if findings.assessment:
-        write_volume(findings.assessment.mask, folder / LESIONS, note)
-
-    header = study_header(findings.t2) if findings.t2.frames else None
-    picture = draw_overview(findings)
-    picture.save(folder / PICTURE, compress_level=1)
-    (folder / PDF).write_bytes(make_pdf(record, picture, header))
-
-    if header:
-        segs = make_segmentations(findings, header)
-        report = make_report(record, findings.inputs.values(), segs, header)
-        for name, result in zip(DICOM, (segs.gland, segs.zones, segs.lesions, report), strict=True):
-            if result:
-                result.update(header)  # highdicom respells dates and names.
-                result.save_as(folder / name)
+def write_results(
+    findings: Findings | None, record: Record, header: Dataset | None, folder: Path, order: Order
+) -> Record:
+    """Returns the record with its revision. DICOM objects are made only where there is a header."""
+    identity = analysis_id(record, findings, header)
+    revision = next_revision(identity, order.earlier or folder, order.last_sent)
+    record = record | revision.as_record()
+    anatomy_only = record["outcome"] == Outcome.ANATOMY_ONLY
+    maker = Maker(header, revision, record["bundle_version"], anatomy_only) if header else None
+    names.clear_results(folder)
+    if findings:
+        _write_findings(findings, record, folder, maker, order.also)
+    elif maker:  # So that silence is never read as a negative.
+        notice = make_capture(draw_not_analysed(record), names.NOT_ANALYSED, 1, maker)
+        _save(notice, names.NOT_ANALYSED, folder, maker)
+    return record
 
 
 def write_record(record: Record, folder: Path) -> None:
     """Written last, so that a folder with a record is whole."""
-    (folder / RECORD).write_text(json.dumps(record, indent=2) + "\n")
+    (folder / names.RECORD).write_text(json.dumps(record, indent=2) + "\n")
+
+
+def _write_findings(
+    findings: Findings, record: Record, folder: Path, maker: Maker | None, also: Collection[str]
+) -> None:
+    note = f"{PRODUCT} models {findings.bundle_version}, research use only"
+    write_volume(findings.zones, folder / names.ZONES, note)
+    if findings.assessment:
+        write_volume(findings.assessment.mask, folder / names.LESIONS, note)
+
+    views = Views(findings)
+    draw_overview(views, record).save(folder / names.PICTURE, compress_level=1)
+    pdf = make_pdf(record, views, maker.header if maker else None)
+    (folder / names.PDF).write_bytes(pdf)
+    if maker:
+        for series, result in (
+            *_for_programs(findings, record, maker, also),
+            *_for_any_viewer(findings, record, views, pdf, maker),
+        ):
+            _save(result, series, folder, maker)
+
+
+def _for_programs(
+    findings: Findings, record: Record, maker: Maker, also: Collection[str]
+) -> Iterator[tuple[Series, Dataset]]:
+    segs = make_segmentations(findings, maker)
+    yield names.GLAND_SEG, segs.gland
+    yield names.ZONES_SEG, segs.zones
+    if segs.lesions:
+        yield names.LESIONS_SEG, segs.lesions
+    yield names.SR, make_report(record, findings, segs, maker)
+    if Kind.RTSTRUCT in also:
+        yield names.RTSTRUCT, make_structures(findings, maker)
+    if Kind.MAP in also and findings.assessment:
+        yield names.MAP, make_map(findings.assessment.suspicion, findings.t2, maker)
+
+
+def _for_any_viewer(
+    findings: Findings, record: Record, views: Views, pdf: bytes, maker: Maker
+) -> Iterator[tuple[Series, Dataset]]:
+    yield names.DOCUMENT, make_document(pdf, maker)
+    yield names.OVERLAY, make_capture(as_picture(pdf), names.OVERLAY, 1, maker, names_patient=True)
+    for instance, z in enumerate(views.slices, 2):
+        picture = draw_slice(views, record, z, findings.t2.image_number(z))
+        yield names.OVERLAY, make_capture(picture, names.OVERLAY, instance, maker)
+
+
+def _save(result: Dataset, series: Series, folder: Path, maker: Maker) -> None:
+    path = folder / series.file(int(result.InstanceNumber))
+    maker.finish(result, series).save_as(path, enforce_file_format=True)

@@ -1,21 +1,75 @@
-"""The files in a study's results folder."""
+"""The files in a study's results folder, and the DICOM series that they make."""
 
-from pathlib import Path
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path, PurePath
 from typing import Any
 
 RECORD = "findings.json"
 PICTURE = "overview.png"
 PDF = "report.pdf"
 ZONES, LESIONS = "zones.nii.gz", "lesions.nii.gz"
-# In the order to send them: a report after the segmentations that it cites.
-DICOM = ("gland.dcm", "zones.dcm", "lesions.dcm", "report.dcm")
 
 Record = dict[str, Any]
 """What findings.json holds."""
 
 
+class Kind(StrEnum):
+    """What a destination can ask for."""
+
+    SEG = "seg"
+    SR = "sr"
+    OVERLAY = "overlay"
+    PDF = "pdf"
+    RTSTRUCT = "rtstruct"
+    MAP = "map"
+
+
+DEFAULT_KINDS = (Kind.SEG, Kind.SR, Kind.OVERLAY, Kind.PDF)
+
+
+@dataclass(frozen=True)
+class Series:
+    stem: str
+    number: int
+    title: str
+    kind: Kind | None
+    """None for what every destination gets."""
+
+    def file(self, instance: int = 1) -> str:
+        return f"{self.stem}-{instance:03}.dcm" if self is OVERLAY else f"{self.stem}.dcm"
+
+    @property
+    def pattern(self) -> str:
+        return self.file().replace("001", "[0-9][0-9][0-9]")
+
+
+GLAND_SEG = Series("gland", 9001, "gland", Kind.SEG)
+ZONES_SEG = Series("zones", 9002, "zones", Kind.SEG)
+LESIONS_SEG = Series("lesions", 9003, "lesions", Kind.SEG)
+SR = Series("report", 9004, "report", Kind.SR)
+OVERLAY = Series("overlay", 9005, "overlay", Kind.OVERLAY)
+DOCUMENT = Series("pdf", 9006, "PDF", Kind.PDF)
+RTSTRUCT = Series("rtstruct", 9007, "structures", Kind.RTSTRUCT)
+MAP = Series("map", 9008, "suspicion map", Kind.MAP)
+NOT_ANALYSED = Series("not-analysed", 9009, "NOT ANALYSED", None)
+WITHDRAWAL = Series("withdrawal", 9010, "withdrawal", None)
+# In the order to send them: a report after the segmentations that it cites.
+RESULTS = (GLAND_SEG, ZONES_SEG, LESIONS_SEG, SR, OVERLAY, DOCUMENT, RTSTRUCT, MAP, NOT_ANALYSED)
+
+
+def dicom_files(folder: Path) -> list[Path]:
+    return [file for series in RESULTS for file in sorted(folder.glob(series.pattern))]
+
+
+def series_of(file: PurePath) -> Series:
+    return next(series for series in RESULTS if file.match(series.pattern))
+
+
 def clear_results(folder: Path) -> None:
     """Remove an earlier run's results, which could pass for this one's, and nothing else."""
     folder.mkdir(parents=True, exist_ok=True)
-    for name in (RECORD, PICTURE, PDF, ZONES, LESIONS, *DICOM):
+    for name in (RECORD, PICTURE, PDF, ZONES, LESIONS):
         (folder / name).unlink(missing_ok=True)
+    for file in dicom_files(folder):
+        file.unlink()

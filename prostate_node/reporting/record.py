@@ -1,10 +1,15 @@
 """`findings.json`: the findings for programs. Every other report takes its numbers from here."""
 
+import hashlib
+import json
 from dataclasses import asdict
 from typing import Any
 
+from pydicom.dataset import Dataset
+
+from prostate_node import __version__
 from prostate_node.pipeline.exam import Scan
-from prostate_node.pipeline.findings import Findings, Lesion, Outcome
+from prostate_node.pipeline.findings import AxialLine, Findings, Gland, Lesion, Outcome
 from prostate_node.reporting import wording
 from prostate_node.reporting.names import Record
 
@@ -21,6 +26,8 @@ def declined_record(reason: str, bundle_version: str) -> Record:
         "bundle_version": bundle_version,
         "inputs": {"t2": None, "adc": None, "high_b": None},
         "gland": None,
+        "psa_ng_ml": None,
+        "psa_density_ng_ml2": None,
         "lesions": [],
         "lesion_model_learnt_from": None,
         "patient_score": None,
@@ -32,13 +39,15 @@ def declined_record(reason: str, bundle_version: str) -> Record:
     }
 
 
-def findings_record(findings: Findings) -> Record:
+def findings_record(findings: Findings, psa_ng_ml: float | None) -> Record:
     record: Record = declined_record("", findings.bundle_version) | {
         "outcome": findings.outcome.value,
         "reason": findings.why_not_assessed,
         "lesion_model_learnt_from": "real" if findings.learnt_real_lesions else "simulated",
-        "gland": asdict(findings.gland),
-        "lesions": [_lesion(lesion) for lesion in findings.lesions],
+        "gland": _gland(findings.gland, findings.t2),
+        "psa_ng_ml": psa_ng_ml,
+        "psa_density_ng_ml2": psa_ng_ml and psa_ng_ml / findings.gland.volume_ml,
+        "lesions": [_lesion(lesion, findings.t2) for lesion in findings.lesions],
         "patient_score": findings.patient_score,
         "diffusion_mismatch_mm": findings.assessment and findings.assessment.mismatch_mm,
         "warnings": findings.warnings,
@@ -53,20 +62,45 @@ def findings_record(findings: Findings) -> Record:
 def _patient_scores(findings: Findings) -> Record:
     if not (scored := findings.classification):
         return {"patient_score_from": "top lesion"}
-    images = dict(enumerate(int(frame.number or frame.instance) for frame in findings.t2.frames))
     return {
         "patient_score_from": "real patients" if scored.real_patients else "simulated patients",
         "patient_score_fitted_on": scored.real_patients or None,
         "slice_scores": [
-            asdict(each) | {"image_number": images.get(each.t2_slice) or None}
+            asdict(each) | {"image_number": findings.t2.image_number(each.t2_slice)}
             for each in scored.slices
         ],
     }
 
 
-def _lesion(lesion: Lesion) -> Record:
-    sextants = [f"{side} {level}" for side, level in lesion.sextants]
-    return asdict(lesion) | {"zone": lesion.zone.name.lower(), "sextants": sextants}
+def analysis_id(record: Record, findings: Findings | None, header: Dataset | None) -> str:
+    """A hash of all that the results will say, and of the images that they will cite."""
+    digest = hashlib.sha256(
+        json.dumps([__version__, record, [repr(e.value) for e in header or []]]).encode()
+    )
+    if findings:
+        cited = [f.sop_instance_uid for scan in findings.inputs.values() for f in scan.frames]
+        digest.update(repr(sorted(cited)).encode())
+        digest.update(findings.zones.voxels.tobytes())
+        digest.update(findings.assessment.mask.voxels.tobytes() if findings.assessment else b"")
+    return digest.hexdigest()[:20]
+
+
+def _gland(gland: Gland, t2: Scan) -> Record:
+    lines = {part: _line(line, t2) for part, line in gland.longest_axial.items()}
+    return asdict(gland) | {"longest_axial": lines}
+
+
+def _line(line: AxialLine, t2: Scan) -> Record:
+    return asdict(line) | {"image_number": t2.image_number(line.t2_slice)}
+
+
+def _lesion(lesion: Lesion, t2: Scan) -> Record:
+    return asdict(lesion) | {
+        "longest_axial": _line(lesion.longest_axial, t2),
+        "zone": lesion.zone.name.lower(),
+        "sextants": [f"{side} {level}" for side, level in lesion.sextants],
+        "sectors": [*map(str, lesion.sectors)],
+    }
 
 
 def _input(scan: Scan) -> Record:

@@ -6,12 +6,14 @@ import highdicom as hd
 from pydicom.dataset import Dataset
 from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
-from pydicom.uid import generate_uid
 
 from prostate_node.pipeline.findings import Findings
 from prostate_node.pipeline.geometry import Array
 from prostate_node.reporting import wording
-from prostate_node.reporting.sources import cite_frames, new_series, slice_stand_ins
+from prostate_node.reporting.codes import PERIPHERAL_ZONE, PROSTATE, TRANSITION_ZONE
+from prostate_node.reporting.names import GLAND_SEG, LESIONS_SEG, ZONES_SEG, Series
+from prostate_node.reporting.objects import Maker
+from prostate_node.reporting.sources import settle_frames, slice_stand_ins
 
 
 @dataclass(frozen=True)
@@ -31,10 +33,6 @@ class Segmentations:
     lesions: Dataset | None
 
 
-PROSTATE = Code("41216001", "SCT", "Prostate")
-PERIPHERAL_ZONE = Code("279706003", "SCT", "Peripheral zone of the prostate")
-TRANSITION_ZONE = Code("399384005", "SCT", "Transition zone of the prostate")
-
 GLAND = [Segment("Prostate", PROSTATE, wording.GLAND_COLOUR)]
 ZONES = [
     Segment("Peripheral zone", PERIPHERAL_ZONE, wording.PERIPHERAL_COLOUR),
@@ -42,24 +40,26 @@ ZONES = [
 ]
 
 
-def make_segmentations(findings: Findings, header: Dataset) -> Segmentations:
-    sources = slice_stand_ins(findings.t2, header)
+def make_segmentations(findings: Findings, maker: Maker) -> Segmentations:
+    sources = slice_stand_ins(findings.t2, maker)
     algorithm = hd.AlgorithmIdentificationSequence(
         wording.PRODUCT, codes.DCM.ArtificialIntelligence, findings.bundle_version
     )
 
-    def segmentation(number: int, name: str, labels: Array, segments: list[Segment]) -> Dataset:
+    def segmentation(series: Series, labels: Array, segments: list[Segment]) -> Dataset:
         result = hd.seg.Segmentation(
             source_images=sources,
             pixel_array=labels,
             segmentation_type=hd.seg.SegmentationTypeValues.BINARY,
-            segment_descriptions=[_describe(*each, algorithm) for each in enumerate(segments, 1)],
+            segment_descriptions=[
+                _describe(*each, algorithm, maker) for each in enumerate(segments, 1)
+            ],
             omit_empty_frames=False,
-            content_label=name.upper(),
+            content_label=series.stem.upper(),
             content_description="For research use only",
-            **new_series(number, f"Prostate AI {name}"),
+            **maker.arguments(series),
         )
-        cite_frames(result, sources, findings.t2)
+        settle_frames(result, sources, findings.t2, maker)
         return result
 
     zones = findings.zones.voxels
@@ -73,16 +73,16 @@ def make_segmentations(findings: Findings, header: Dataset) -> Segmentations:
         for lesion in findings.lesions
     ]
     return Segmentations(
-        gland=segmentation(9001, "gland", zones.clip(max=1), GLAND),
-        zones=segmentation(9002, "zones", zones, ZONES),
-        lesions=segmentation(9003, "lesions", findings.assessment.mask.voxels, lesions)
+        gland=segmentation(GLAND_SEG, zones.clip(max=1), GLAND),
+        zones=segmentation(ZONES_SEG, zones, ZONES),
+        lesions=segmentation(LESIONS_SEG, findings.assessment.mask.voxels, lesions)
         if findings.assessment and lesions
         else None,
     )
 
 
 def _describe(
-    number: int, segment: Segment, algorithm: hd.AlgorithmIdentificationSequence
+    number: int, segment: Segment, algorithm: hd.AlgorithmIdentificationSequence, maker: Maker
 ) -> hd.seg.SegmentDescription:
     return hd.seg.SegmentDescription(
         segment_number=number,
@@ -92,6 +92,6 @@ def _describe(
         algorithm_type=hd.seg.SegmentAlgorithmTypeValues.AUTOMATIC,
         algorithm_identification=algorithm,
         tracking_id=segment.label,
-        tracking_uid=generate_uid(),
+        tracking_uid=maker.revision.uid("tracking", segment.label),
         display_color=hd.color.CIELabColor.from_rgb(*segment.colour),
     )

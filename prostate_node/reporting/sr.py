@@ -1,155 +1,201 @@
-"""The Structured Report: TID 1500, with a measurement group for each segment."""
+"""The Structured Report: TID 1500, with a group for each top lesion, the gland and each zone.
 
-from collections.abc import Iterable, Sequence
+Every group has a line: a viewer draws nothing for a segment alone, and OHIF 3.12 shows none of a
+report in which one group lacks coordinates. It opens at the first group.
+"""
+
+from collections.abc import Sequence
 
 import highdicom as hd
+import numpy as np
 from pydicom.dataset import Dataset
 from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 from pydicom.uid import generate_uid
 
 from prostate_node.pipeline.exam import Scan
+from prostate_node.pipeline.findings import Findings
 from prostate_node.pipeline.models.preprocessing import Zone
+from prostate_node.reporting import codes as ours
 from prostate_node.reporting import wording
-from prostate_node.reporting.names import Record
-from prostate_node.reporting.seg import PERIPHERAL_ZONE, PROSTATE, TRANSITION_ZONE, Segmentations
-from prostate_node.reporting.sources import new_series, reference_to
+from prostate_node.reporting.names import SR, Record
+from prostate_node.reporting.objects import Maker, item
+from prostate_node.reporting.seg import Segmentations
+from prostate_node.reporting.sources import reference_to
 
-# Concepts that the standard has no code for.
-SCHEME = "99PROSTATENODE"
-DIAMETERS = (
-    Code("RL", SCHEME, "Right-left diameter"),
-    Code("AP", SCHEME, "Antero-posterior diameter"),
-    Code("SI", SCHEME, "Supero-inferior diameter"),
-)
-SCORE = Code("SCORE", SCHEME, "Lesion score, not a probability")
-PATIENT_SCORE = Code("PATIENT_SCORE", SCHEME, "Patient score, not a probability")
-SEXTANT = Code("SEXTANT", SCHEME, "Prostate sextant")
-
-PROSTATE_MRI = Code("719178004", "SCT", "Multiparametric MRI of prostate")
-CUBIC_CM = Code("cm3", "UCUM", "cm3")
-MILLIMETRE = Code("mm", "UCUM", "mm")
-SQUARE_UM_PER_S = Code("um2/s", "UCUM", "um2/s")
-ZONE_CODES = {"peripheral": PERIPHERAL_ZONE, "transition": TRANSITION_ZONE}
+ZONE_CODES = {"peripheral": ours.PERIPHERAL_ZONE, "transition": ours.TRANSITION_ZONE}
 SIDE_CODES = {"right": codes.SCT.Right, "left": codes.SCT.Left}
 DEVICE_UID = generate_uid(entropy_srcs=[wording.PRODUCT])
+CONTAINS = hd.sr.RelationshipTypeValues.CONTAINS
 
 Group = hd.sr.VolumetricROIMeasurementsAndQualitativeEvaluations
 
 
-def make_report(
-    record: Record, inputs: Iterable[Scan], segs: Segmentations, header: Dataset
-) -> Dataset:
-    gland = record["gland"]
-    of_gland = [_volume(gland["volume_ml"]), *_diameters(gland["diameters_mm"])]
-    if wording.patient_score_line(record):
-        score = record["patient_score"]
-        of_gland.append(hd.sr.Measurement(PATIENT_SCORE, score, codes.UCUM.NoUnits))
+def make_report(record: Record, findings: Findings, segs: Segmentations, maker: Maker) -> Dataset:
+    t2, gland, lines = findings.t2, record["gland"], record["gland"]["longest_axial"]
+    lesions = record["lesions"][: wording.LESIONS_IN_FULL]
     groups = [
-        _group(segs.gland, 1, of_gland),
-        _group(segs.zones, Zone.PERIPHERAL, [_volume(gland["peripheral_ml"])]),
-        _group(segs.zones, Zone.TRANSITION, [_volume(gland["transition_ml"])]),
-        *(_lesion_group(segs.lesions, lesion) for lesion in record["lesions"] if segs.lesions),
+        *(_lesion_group(segs.lesions, lesion, t2) for lesion in lesions if segs.lesions),
+        _group(segs.gland, 1, _line(lines["whole"], t2), _gland_measurements(record)),
+        *(
+            _group(segs.zones, zone, _line(lines[name], t2), [_volume(gland[f"{name}_ml"])])
+            for zone in Zone
+            if (name := zone.name.lower()) in lines
+        ),
     ]
     device = hd.sr.DeviceObserverIdentifyingAttributes(uid=DEVICE_UID, name=wording.PRODUCT)
-    content = hd.sr.MeasurementReport(
+    (content,) = hd.sr.MeasurementReport(
         observation_context=hd.sr.ObservationContext(
             observer_device_context=hd.sr.ObserverContext(codes.DCM.Device, device)
         ),
-        procedure_reported=PROSTATE_MRI,
+        procedure_reported=ours.PROSTATE_MRI,
         imaging_measurements=groups,
         title=codes.DCM.ImagingMeasurementReport,
     )
-    content[0].ContentSequence.append(_remarks(record))
+    content.ContentSequence.insert(-1, _remarks(record))  # To be read before the measurements.
 
-    images = {f.sop_instance_uid: f for scan in inputs for f in scan.frames}
+    images = {f.sop_instance_uid: f for scan in findings.inputs.values() for f in scan.frames}
     report = hd.sr.ComprehensiveSR(
         evidence=[
-            *(reference_to(frame, header) for frame in images.values()),
+            *(reference_to(frame, maker.header) for frame in images.values()),
             *filter(None, (segs.gland, segs.zones, segs.lesions)),
         ],
-        content=content[0],
+        content=content,
         is_complete=True,
-        **new_series(9004, "Prostate AI report"),
+        **maker.arguments(SR),
     )
-    scheme = Dataset()
-    scheme.CodingSchemeDesignator, scheme.CodingSchemeName = SCHEME, wording.PRODUCT
-    report.CodingSchemeIdentificationSequence = [scheme]
+    report.CodingSchemeIdentificationSequence = [
+        item(CodingSchemeDesignator=ours.SCHEME, CodingSchemeName=wording.PRODUCT)
+    ]
     return report
 
 
 def _remarks(record: Record) -> hd.sr.ContainerContentItem:
     comments = [
         wording.RESEARCH_USE,
-        *filter(None, [wording.patient_score_line(record)]),
+        wording.revision_line(record),
+        wording.patient_score_line(record),
         *record["warnings"],
         wording.method(record),
     ]
     texts = [
         (codes.DCM.Summary, wording.summary(record)),
-        *((codes.DCM.Comment, comment) for comment in comments),
+        *((codes.DCM.Comment, comment) for comment in comments if comment),
+        (codes.DCM.AlgorithmVersion, record["bundle_version"]),
+        (ours.VALIDATION, wording.validation(record)),
     ]
-    contains = hd.sr.RelationshipTypeValues.CONTAINS
-    evaluations = Code("C0034375", "UMLS", "Qualitative Evaluations")
-    container = hd.sr.ContainerContentItem(evaluations, False, relationship_type=contains)
+    container = hd.sr.ContainerContentItem(ours.EVALUATIONS, False, relationship_type=CONTAINS)
     container.ContentSequence = hd.sr.ContentSequence(
-        [hd.sr.TextContentItem(*text, contains) for text in texts]
+        [hd.sr.TextContentItem(*text, CONTAINS) for text in texts]
     )
     return container
 
 
-def _lesion_group(seg: Dataset, lesion: Record) -> Group:
+def _gland_measurements(record: Record) -> list[hd.sr.Measurement]:
+    gland = record["gland"]
+    shown_score = record["patient_score"] if wording.patient_score_line(record) else None
+    optional = [
+        (ours.PSA, record["psa_ng_ml"], ours.NG_PER_ML),
+        (ours.PSA_DENSITY, record["psa_density_ng_ml2"], ours.NG_PER_SQUARE_ML),
+        (ours.PATIENT_SCORE, shown_score, ours.ZERO_TO_ONE),
+    ]
+    return [
+        _volume(gland["volume_ml"]),
+        *_diameters(gland["diameters_mm"]),
+        *(
+            hd.sr.Measurement(name, value, unit)
+            for name, value, unit in optional
+            if value is not None
+        ),
+    ]
+
+
+def _lesion_group(seg: Dataset, lesion: Record, t2: Scan) -> Group:
+    adc = codes.DCM.ApparentDiffusionCoefficient
     measurements = [
         _volume(lesion["volume_ml"]),
-        *_diameters(lesion["diameters_mm"]),
+        hd.sr.Measurement(ours.SCORE, lesion["score"], ours.ZERO_TO_ONE),
         hd.sr.Measurement(
-            codes.DCM.ApparentDiffusionCoefficient,
-            lesion["mean_adc_um2_s"],
-            SQUARE_UM_PER_S,
-            derivation=codes.SCT.Mean,
+            adc, lesion["mean_adc_um2_s"], ours.SQUARE_UM_PER_S, derivation=codes.SCT.Mean
         ),
-        hd.sr.Measurement(SCORE, lesion["score"], codes.UCUM.NoUnits),
+        hd.sr.Measurement(
+            ours.LOWEST_DECILE_ADC, lesion["lowest_decile_adc_um2_s"], ours.SQUARE_UM_PER_S
+        ),
+        *_diameters(lesion["diameters_mm"]),
     ]
     site = hd.sr.FindingSite(ZONE_CODES[lesion["zone"]], laterality=SIDE_CODES[lesion["side"]])
     sextants = [
-        hd.sr.QualitativeEvaluation(SEXTANT, Code(name.upper().replace(" ", "_"), SCHEME, name))
-        for name in lesion["sextants"]
+        Code(name.upper().replace(" ", "_"), ours.SCHEME, name) for name in lesion["sextants"]
     ]
-    return _group(seg, lesion["number"], measurements, site, sextants)
+    places = [
+        *(hd.sr.QualitativeEvaluation(ours.SEXTANT, code) for code in sextants),
+        *(hd.sr.QualitativeEvaluation(ours.SECTOR, ours.sector_code(s)) for s in lesion["sectors"]),
+    ]
+    line = _line(lesion["longest_axial"], t2)
+    return _group(seg, lesion["number"], line, measurements, site, places)
+
+
+def _line(line: Record, t2: Scan) -> list[hd.sr.ContentItem]:
+    """A longest diameter, and the numbers of the series and image that it is drawn on."""
+    frame = t2.frames[line["t2_slice"]]
+    # SCOORD counts columns and rows from the corner of the first pixel, not from its centre.
+    ends_xy = t2.grid.to_index(line["ends_lps_mm"])[:, :0:-1] + 0.5
+    image = hd.sr.SourceImageForRegion(
+        frame.sop_class_uid, frame.sop_instance_uid, [frame.number] if frame.number else None
+    )
+    drawn = hd.sr.CoordinatesForMeasurement(
+        hd.sr.GraphicTypeValues.POLYLINE, np.round(ends_xy, 2), image
+    )
+    length = hd.sr.Measurement(
+        codes.SCT.LongAxis, line["length_mm"], ours.MILLIMETRE, referenced_coordinates=[drawn]
+    )
+    numbers = {
+        codes.DCM.SeriesNumber: t2.series_number,
+        codes.DCM.InstanceNumber: line["image_number"],
+    }
+    texts = [
+        hd.sr.TextContentItem(k, str(n), CONTAINS) for k, n in numbers.items() if n is not None
+    ]
+    return [*length, *texts]
 
 
 def _group(
     seg: Dataset,
     number: int,
+    line: Sequence[hd.sr.ContentItem],
     measurements: Sequence[hd.sr.Measurement],
     site: hd.sr.FindingSite | None = None,
     evaluations: Sequence[hd.sr.QualitativeEvaluation] | None = None,
 ) -> Group:
     segment = seg.SegmentSequence[number - 1]
-    return Group(
+    t2_series = hd.sr.SourceSeriesForSegmentation(seg.ReferencedSeriesSequence[0].SeriesInstanceUID)
+    group = Group(
         tracking_identifier=hd.sr.TrackingIdentifier(segment.TrackingUID, segment.TrackingID),
         referenced_segment=hd.sr.ReferencedSegment(
-            seg.SOPClassUID,
-            seg.SOPInstanceUID,
-            int(number),
-            source_series=hd.sr.SourceSeriesForSegmentation(
-                seg.ReferencedSeriesSequence[0].SeriesInstanceUID
-            ),
+            seg.SOPClassUID, seg.SOPInstanceUID, int(number), source_series=t2_series
         ),
         finding_type=segment.SegmentedPropertyTypeCodeSequence[0],
-        finding_sites=[site or hd.sr.FindingSite(PROSTATE)],
+        finding_sites=[site or hd.sr.FindingSite(ours.PROSTATE)],
         measurements=measurements,
         qualitative_evaluations=evaluations,
     )
+    # These extend TID 1411, which allows that. OHIF labels the line with the comment, and with
+    # the first few numbers.
+    items = group[0].ContentSequence
+    first = next(n for n, each in enumerate(items) if each.ValueType == "NUM")
+    for extra in reversed(
+        [hd.sr.TextContentItem(codes.DCM.Comment, segment.SegmentLabel, CONTAINS), *line]
+    ):
+        items.insert(first, extra)
+    return group
 
 
 def _volume(ml: float) -> hd.sr.Measurement:
-    method = codes.DCM.SumOfSegmentedVoxelMethodForVolume
-    return hd.sr.Measurement(codes.SCT.Volume, ml, CUBIC_CM, method=method)
+    return hd.sr.Measurement(codes.SCT.Volume, ml, ours.CUBIC_CM)
 
 
 def _diameters(diameters_mm: dict[str, float]) -> list[hd.sr.Measurement]:
     return [
-        hd.sr.Measurement(name, mm, MILLIMETRE)
-        for name, mm in zip(DIAMETERS, diameters_mm.values(), strict=True)
+        hd.sr.Measurement(name, mm, ours.MILLIMETRE)
+        for name, mm in zip(ours.DIAMETERS, diameters_mm.values(), strict=True)
     ]

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 
@@ -15,10 +16,10 @@ def test_the_demo_says_it_is_synthetic_and_ends_with_a_table_and_a_picture(tmp_p
     run = cli("demo", cwd=tmp_path)
     assert run.returncode == 0, run.stderr
     assert "SYNTHETIC" in run.stdout
-    assert run.stdout.count("The PACS got back") == 4
+    assert run.stdout.count("The PACS got back") == 6
     assert "right middle" in run.stdout.partition("Sextants")[2]
     with Image.open(run.stdout.splitlines()[-1].removeprefix("Picture: ")) as picture:
-        assert picture.width == 1200
+        assert picture.width == 960
 
 
 def test_analyze_writes_a_folder_for_each_study_and_exits_3_if_one_is_declined(
@@ -29,13 +30,17 @@ def test_analyze_writes_a_folder_for_each_study_and_exits_3_if_one_is_declined(
     assert run.returncode == 3, run.stderr
     assert "Declined. The study has no axial T2" in run.stdout
     folders = sorted(
-        (sorted(f.name for f in d.iterdir()) for d in (tmp_path / "out").iterdir()), key=len
+        (
+            sorted({re.sub(r"-\d+", "-001", f.name) for f in d.iterdir()})
+            for d in (tmp_path / "out").iterdir()
+        ),
+        key=len,
     )
     assert folders == [
-        ["findings.json"],
+        ["findings.json", "not-analysed.dcm"],
         [
-            *("findings.json", "gland.dcm", "lesions.dcm", "lesions.nii.gz", "overview.png"),
-            *("report.dcm", "report.pdf", "zones.dcm", "zones.nii.gz"),
+            *("findings.json", "gland.dcm", "lesions.dcm", "lesions.nii.gz", "overlay-001.dcm"),
+            *("overview.png", "pdf.dcm", "report.dcm", "report.pdf", "zones.dcm", "zones.nii.gz"),
         ],
     ]
 
@@ -48,13 +53,14 @@ def test_volume_files_give_what_their_dicom_gives(phantom, phantom_result, tmp_p
     }
     for name, volume in volumes.items():
         write_volume(volume, tmp_path / name)
-    options = "--t2 t2.nii.gz --adc adc.mha --high-b b.nrrd --b-value 1400 --out out"
+    options = "--t2 t2.nii.gz --adc adc.mha --high-b b.nrrd --b-value 1400 --psa 6 --out out"
     run = cli("analyze", *options.split(), cwd=tmp_path)
     assert run.returncode == 0, run.stderr
     (record,) = (json.loads(file.read_text()) for file in tmp_path.glob("out/*/findings.json"))
     for measure in ("volume_ml", "mean_adc_um2_s"):
         expected = phantom_result.record["lesions"][0][measure]
         assert record["lesions"][0][measure] == pytest.approx(expected, rel=0.01)
+    assert record["psa_density_ng_ml2"] == pytest.approx(6 / record["gland"]["volume_ml"], abs=1e-3)
     assert not list(tmp_path.glob("out/*/*.dcm"))
 
 
@@ -64,6 +70,7 @@ def test_volume_files_give_what_their_dicom_gives(phantom, phantom_result, tmp_p
         ("analyze --out out", "Give either"),
         ("analyze nowhere --out out", "does not exist"),
         ("inspect .", "no DICOM images"),
+        ("retry 1.2 --psa nan", "A PSA is 0 to"),
         ("serve", "node.toml cannot be read"),
     ],
 )

@@ -10,6 +10,7 @@ from prostate_node.dicom_node.jobs import Jobs
 from prostate_node.dicom_node.ledger import Report
 from prostate_node.pipeline.choice import AUTOMATIC
 from prostate_node.pipeline.errors import UsageError
+from prostate_node.reporting.order import Order
 from tests.support.peers import eventually
 
 
@@ -38,8 +39,8 @@ def test_a_hung_analyser_is_killed_and_replaced(tmp_path):
     os.mkfifo(tmp_path / "hang" / "never.dcm")
     with closing(Analyser(tmp_path, None, timeout_s=2)) as analyser:
         with pytest.raises(AnalysisFault, match="took over 2 s"):
-            analyser.analyse(tmp_path / "hang", tmp_path / "out", AUTOMATIC, None)
-        report = analyser.analyse(tmp_path / "empty", tmp_path / "out", AUTOMATIC, None)
+            analyser.analyse(tmp_path / "hang", tmp_path / "out", AUTOMATIC, Order(), None)
+        report = analyser.analyse(tmp_path / "empty", tmp_path / "out", AUTOMATIC, Order(), None)
     assert (report.outcome, report.reason) == ("declined", "The study has no MR images.")
 
 

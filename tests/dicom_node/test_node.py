@@ -8,12 +8,13 @@ import numpy as np
 from pydicom.sr.codedict import codes
 
 from prostate_node.pipeline.itk import read_volume
+from prostate_node.pipeline.keys import key_of
 from prostate_node.training.phantom_dicom import phantom_study
 from tests.support.dicom import dice, load, save, seg_labels, series, without
 from tests.support.outside import data
 from tests.support.peers import cli, eventually, free_port
 
-FULL_SET = ["SEG", "SEG", "SEG", "SR"]
+FULL_SET = ["SEG", "SEG", "SEG", "SR", "OT", "DOC"]
 
 
 def modalities(results):
@@ -27,7 +28,7 @@ def test_a_real_study_goes_from_orthanc_to_the_node_and_its_results_come_back(or
     study = orthanc.upload(source)
     orthanc.push(study, node.port)
 
-    results = orthanc.await_results(4, study)
+    results = orthanc.await_results(6, study)
     assert modalities(results) == FULL_SET
     assert orthanc.request("/studies") == [study]
 
@@ -52,35 +53,50 @@ def test_a_real_study_goes_from_orthanc_to_the_node_and_its_results_come_back(or
     assert group.finding_sites[0].laterality == codes.SCT.Right
 
 
-def test_one_node_through_declines_resends_late_images_and_a_retry(
+def test_one_node_through_declines_late_images_resends_and_a_psa(
     orthanc, start_node, phantom, images, tmp_path
 ):
     orthanc.start()
-    node = start_node({"dead": free_port(), "pacs": orthanc.port})
+    wishes = 'results = ["SEG", "sr", "pdf", "rtstruct"]\nwithdraw = true\n'
+    node = start_node({"dead": free_port(), "pacs": orthanc.port}, last_destination=wishes)
     second = cli("serve", "--config", node.config)
     assert (second.returncode, "Another node is using" in second.stderr) == (2, True)
 
     node.push(save(without(phantom_study(phantom, name="no T2"), 1), tmp_path / "no-t2"))
     node.push(save(series(images, 1), tmp_path / "t2"))
-    assert modalities(orthanc.await_results(3)) == ["SEG", "SEG", "SR"]
+    *first, notice = orthanc.await_results(6)
+    assert modalities(first) == ["SEG", "SEG", "SR", "DOC", "RTSTRUCT"]
+    assert "NOT ANALYSED" in notice.SeriesDescription
     listing = cli("studies", "--config", node.config).stdout
     assert "declined\n    The study has no axial T2" in listing
-    assert "dead: 0 of 3 stored; no association with" in listing
+    assert "dead: 0 of 1 stored; no association with" in listing
 
     node.push(save(without(images, 1), tmp_path / "diffusion"))
-    results = orthanc.await_results(7)
+    *results, note = orthanc.await_results(6 + 6 + 1)
+    assert note.ConceptNameCodeSequence[0].CodeValue == "113001"
+    withdrawn = {e.value for e in note.iterall() if e.keyword == "ReferencedSOPInstanceUID"}
+    assert withdrawn == {old.SOPInstanceUID for old in first}
+    assert sum("rev 2" in result.SeriesDescription for result in results) == 6
+
+    def settled_rows(count):
+        rows = [r for rows in node.studies().values() for r in rows if r.destination == "pacs"]
+        return node.states() == ["complete", "declined"] and len(rows) == count
 
     node.push(save(images + results, tmp_path / "again"))
-    eventually(lambda: node.states() == ["complete", "declined"])
-    (study,) = (study for study, outbox in node.studies().items() if len(outbox) == 2 * 7)
+    eventually(lambda: settled_rows(13))
+    uid = images[0].StudyInstanceUID
+    assert cli("retry", uid, "--config", node.config).returncode == 0
+    eventually(lambda: settled_rows(13 + 6) and node.has_delivered("pacs"))
+    assert len(orthanc.results()) == 13  # The same analysis, under the same UIDs.
 
-    assert cli("retry", images[0].StudyInstanceUID, "--config", node.config).returncode == 0
-    assert len(orthanc.await_results(11)) == 11
+    assert cli("retry", uid, "--psa", 6.5, "--config", node.config).returncode == 0
+    latest = [r for r in orthanc.await_results(20) if "report, rev 3" in r.SeriesDescription]
+    assert "Prostate specific antigen density" in str(*latest)
 
     node.process.send_signal(signal.SIGTERM)
     assert node.process.wait(60) == 0
     log = node.log.read_text()
-    assert f"Study {study.key}: complete" in log
+    assert f"Study {key_of(uid)}: complete" in log
     assert not any(text in log for text in ("PHANTOM", images[0].StudyInstanceUID, "Traceback"))
     assert not any(path.stat().st_mode & stat.S_IRWXO for path in node.data.rglob("*"))
 
@@ -101,5 +117,5 @@ def test_nothing_acknowledged_is_lost_to_kills_or_an_outage(orthanc, start_node,
 
     orthanc.start()
     node.start()
-    eventually(lambda: all(row.due_at is None for rows in node.studies().values() for row in rows))
+    eventually(lambda: node.has_delivered("pacs"))
     assert modalities(orthanc.results()) == FULL_SET

@@ -36,6 +36,16 @@ def test_the_phantoms_gland_and_lesion_are_found(phantom, phantom_result):
     assert lesion["centroid_lps_mm"][0] > 0  # Left of the scanner's middle, yet on the right.
 
 
+def test_method_b_scores_the_slices_through_the_gland(phantom, phantom_result):
+    record, zones = phantom_result.record, phantom_result.findings.zones.voxels
+    scores = {each["t2_slice"]: each["score"] for each in record["slice_scores"]}
+    with_gland = np.flatnonzero(zones.any(axis=(1, 2)))
+    assert set(with_gland[1:-1]) <= scores.keys() <= set(with_gland)
+    assert phantom.lesions.voxels[max(scores, key=scores.get)].any()
+    assert 0.5 < record["patient_score"] <= 1
+    assert record["patient_score_from"] == "simulated patients"
+
+
 def test_lesions_come_highest_score_first_and_left_stays_left(analyze):
     tumours = [Tumour((14, 14, -3)), Tumour((-6, -9, 9), (6, 6, 6))]
     lesions = analyze(phantom_study(make_phantom(tumours))).record["lesions"]

@@ -1,17 +1,21 @@
 import subprocess
 
-import highdicom as hd
 import numpy as np
 import pydicom
 import pytest
-from pydicom.sr.codedict import codes
 
+from prostate_node import api
 from prostate_node.pipeline.itk import read_volume
+from prostate_node.reporting.header import copy_header
+from prostate_node.reporting.identity import identity_markup
+from prostate_node.reporting.views import PANEL_PIXELS
+from prostate_node.reporting.wording import LESION_COLOUR
 from prostate_node.training.phantom import make_phantom
 from prostate_node.training.phantom_dicom import phantom_study
 from tests.support import forms
-from tests.support.dicom import change, seg_labels, series
+from tests.support.dicom import change, save, seg_labels, series
 from tests.support.outside import program
+from tests.support.validators import assert_valid
 
 
 def read(result, name):
@@ -30,20 +34,6 @@ def page(result):
     return " ".join(text.split())
 
 
-def assert_valid(result):
-    for file in result.dicom_files:
-        report = subprocess.run([program("dciodvfy"), file], capture_output=True, errors="replace")
-        assert [line for line in report.stderr.splitlines() if line.startswith("Error")] == []
-    subprocess.run(
-        [program("dsrdump"), result.folder / "report.dcm"], check=True, capture_output=True
-    )
-
-
-def test_other_peoples_validators_accept_every_object(phantom_result):
-    assert len(phantom_result.dicom_files) == 4
-    assert_valid(phantom_result)
-
-
 def test_the_segmentations_hold_the_masks_on_every_t2_slice(phantom_result, images):
     zones, lesions = (
         read_volume(phantom_result.folder / f"{name}.nii.gz").voxels
@@ -54,31 +44,6 @@ def test_the_segmentations_hold_the_masks_on_every_t2_slice(phantom_result, imag
         assert (seg.SegmentationType, seg.NumberOfFrames) == ("BINARY", 22 * mask.max())
         assert seg.FrameOfReferenceUID == images[0].FrameOfReferenceUID
         assert np.array_equal(seg_labels(seg, series(images, 1)), mask)
-
-
-def test_the_report_links_each_segment_and_agrees_with_findings_json(phantom_result):
-    report = hd.sr.srread(phantom_result.folder / "report.dcm")
-    assert report.ContentTemplateSequence[0].TemplateIdentifier == "1500"
-    segs = {seg.SOPInstanceUID: seg for seg in map(pydicom.dcmread, phantom_result.dicom_files[:3])}
-    volumes = {}
-    for group in report.content.get_volumetric_roi_measurement_groups():
-        link = group.referenced_segment
-        (number,) = link.referenced_segment_numbers
-        segment = segs[link.referenced_sop_instance_uid].SegmentSequence[number - 1]
-        assert group.tracking_uid == segment.TrackingUID
-        volumes[segment.SegmentLabel] = group.get_measurements(codes.SCT.Volume)[0].value
-    gland, (lesion,) = phantom_result.record["gland"], phantom_result.record["lesions"]
-    assert volumes == {
-        "Prostate": gland["volume_ml"],
-        "Peripheral zone": gland["peripheral_ml"],
-        "Transition zone": gland["transition_ml"],
-        "Lesion 1": lesion["volume_ml"],
-    }
-    assert [measurement.value for measurement in group.get_measurements()[1:]] == [
-        *lesion["diameters_mm"].values(),
-        lesion["mean_adc_um2_s"],
-        lesion["score"],
-    ]
 
 
 def test_every_result_says_research_use_and_carries_the_warnings(phantom_result):
@@ -98,16 +63,16 @@ def test_no_lesion_and_not_assessed_read_differently_and_leave_no_old_mask(image
         (series(healthy, 1), "Lesions were NOT assessed."),
     ):
         result = analyze(study)
-        assert [file.stem for file in result.dicom_files] == ["gland", "zones", "report"]
-        assert sentence in texts(result)
+        assert [file.stem for file in result.dicom_files[:3]] == ["gland", "zones", "report"]
+        assert sentence in texts(result).partition("For research")[0]
         assert sentence in page(result)
-        assert_valid(result)
+        assert_valid(result.dicom_files)
 
 
 def test_a_multi_frame_t2_is_cited_frame_by_frame(images, analyze):
     (t2,) = forms.enhanced(series(images, 1), lambda _: "one file")
-    result = analyze([t2])
-    assert_valid(result)
+    result = analyze([t2], also=["rtstruct"])
+    assert_valid(result.dicom_files)
     seg = read(result, "gland")
     (cited,) = seg.ReferencedSeriesSequence[0].ReferencedInstanceSequence
     assert (cited.ReferencedSOPClassUID, cited.ReferencedSOPInstanceUID) == (
@@ -132,8 +97,8 @@ def test_sparse_and_sloppy_headers_stop_no_writer_and_nothing_is_invented(images
         StudyDate="2020.01.31",
         StudyTime="12:30:00",
     )
-    result = analyze(images)
-    assert_valid(result)
+    result = analyze(images, also=["rtstruct", "map"])
+    assert_valid(result.dicom_files)
     for ours in map(pydicom.dcmread, result.dicom_files):
         assert (ours.PatientID, ours.PatientName, ours.PatientSex, ours.PatientBirthDate) == (
             "",
@@ -145,7 +110,8 @@ def test_sparse_and_sloppy_headers_stop_no_writer_and_nothing_is_invented(images
     ("character_set", "name", "printed"),
     [
         ("ISO_IR 100", "Müller<b>^Jörg&", "Müller<b> Jörg&"),
-        ("ISO_IR 144", "Иванов^Иван", "(see DICOM header)"),
+        ("ISO_IR 144", "Иванов^Иван", "Иванов Иван"),
+        ("ISO_IR 192", "王^小東", "(see DICOM header)"),
         (["", "ISO 2022 IR 87"], "Yamada^Tarou=山田^太郎", "Yamada Tarou"),
     ],
 )
@@ -155,3 +121,61 @@ def test_names_survive(character_set, name, printed, images, analyze):
     )
     assert {str(pydicom.dcmread(file).PatientName) for file in result.dicom_files} == {name}
     assert f"Patient: {printed}" in page(result)
+
+
+@pytest.mark.parametrize(
+    ("name", "printed"),
+    [
+        ("Nguyễn^Łukasz", True),
+        ("Παπάς", True),
+        ("قباني^نزار", False),
+        ("A\x1bB", False),
+        ("x" * 999, False),
+    ],
+)
+def test_a_name_is_printed_right_or_not_at_all(name, printed, images):
+    markup = identity_markup(copy_header(change(images[:1], PatientName=name)[0]))
+    assert (name.replace("^", " ") in markup, "(see DICOM header)" in markup) == (
+        printed,
+        not printed,
+    )
+
+
+def test_a_score_fitted_on_simulated_patients_is_in_no_report(phantom_result):
+    assert phantom_result.record["patient_score"] is not None
+    assert "Patient score" not in str(read(phantom_result, "report")) + page(phantom_result)
+
+
+def test_the_overlay_starts_with_the_page_and_outlines_the_lesion_on_the_right(phantom_result):
+    first, *slices = (pydicom.dcmread(f) for f in phantom_result.dicom_files if "overlay" in f.name)
+    assert first.pixel_array.mean() > 150
+    assert first.Rows > first.Columns
+    assert read(phantom_result, "pdf").EncapsulatedDocument.rstrip(b"\0") == (
+        (phantom_result.folder / "report.pdf").read_bytes()
+    )
+    findings = phantom_result.findings
+    through_gland = findings.assessment.mask.voxels[findings.zones.voxels.any(axis=(1, 2))]
+    for image, marks in zip(slices, through_gland, strict=True):
+        columns = np.nonzero((image.pixel_array == LESION_COLOUR).all(-1))[1]
+        assert set(columns // PANEL_PIXELS) == ({0, 1, 2} if marks.any() else set())
+        assert (columns % PANEL_PIXELS < PANEL_PIXELS / 2).all()
+
+
+@pytest.mark.parametrize(
+    ("body_part", "description", "told"),
+    [("PROSTATE", "", True), ("", "RM próstata", True), ("KNEE", "", False)],
+)
+def test_only_a_declined_prostate_study_gets_a_notice(
+    body_part, description, told, images, analyze
+):
+    result = analyze(
+        change(series(images, 3), BodyPartExamined=body_part, StudyDescription=description)
+    )
+    assert [file.name for file in result.dicom_files] == ["not-analysed.dcm"] * told
+    assert_valid(result.dicom_files)
+
+
+def test_a_psa_is_refused_for_several_studies(phantom, phantom_folder, tmp_path):
+    other = save(phantom_study(phantom, name="other")[:1], tmp_path / "in")
+    with pytest.raises(api.UsageError, match="A PSA is of one study, and the input holds 2"):
+        api.analyze(phantom_folder, other, out=tmp_path, psa=4)

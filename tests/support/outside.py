@@ -20,5 +20,15 @@ def program(name):
     # The system's own first: pynetdicom installs a storescu and an echoscu too.
     path = shutil.which(name, path=f"/usr/bin:/usr/sbin:/usr/local/bin:{os.environ['PATH']}")
     if path is None or ".venv" in path:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
+        _missing(name)
     return path
+
+
+def installed(path):
+    if not path.exists():
+        _missing(path)
+    return path
+
+
+def _missing(name):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed; see .ci/run")

@@ -61,7 +61,7 @@ class Process:
 
 
 class NodeProcess(Process):
-    def __init__(self, folder, destinations, quiet_s=0.3):
+    def __init__(self, folder, destinations, quiet_s=0.3, last_destination=""):
         self.port, self.config, self.data = free_port(), folder / "node.toml", folder / "data"
         self.config.write_text(
             f'[listener]\nport = {self.port}\ncallers = [{{ ae_title = "PACS" }}]\n'
@@ -71,6 +71,7 @@ class NodeProcess(Process):
                 f'host = "{LOOPBACK}"\nport = {port}\n'
                 for name, port in destinations.items()
             )
+            + last_destination
         )
         super().__init__([COMMAND, "serve", "--config", self.config], folder / "node.log")
 
@@ -87,12 +88,16 @@ class NodeProcess(Process):
         with closing(Ledger(self.data)) as ledger:
             return ledger.latest_studies(100)
 
+    def has_delivered(self, name):
+        rows = [row for rows in self.studies().values() for row in rows if row.destination == name]
+        return bool(rows) and all(row.due_at is None and not row.to_withdraw for row in rows)
+
     def states(self):
         return sorted(study.state for study in self.studies())
 
 
 class Orthanc(Process):
-    def __init__(self, folder):
+    def __init__(self, folder, **more):
         self.port, self.http_port = free_port(), free_port()
         config = {
             "DicomAet": "PACS",
@@ -102,7 +107,7 @@ class Orthanc(Process):
             "IndexDirectory": str(folder / "orthanc"),
             "SyncStorageArea": False,
         }
-        (folder / "orthanc.json").write_text(json.dumps(config))
+        (folder / "orthanc.json").write_text(json.dumps(config | more))
         super().__init__([program("Orthanc"), folder / "orthanc.json"], folder / "orthanc.log")
 
     def start(self):
@@ -129,13 +134,13 @@ class Orthanc(Process):
         assert self.request("/modalities/node/store", study.encode())["FailedInstancesCount"] == 0
 
     def results(self, study=None):
-        """Everything but MR images, by series number."""
+        """The first object of each series but MR ones, by series number."""
         found = self.request(f"/studies/{study}/series" if study else "/series?expand")
         files = [
             self.request(f"/instances/{instance}/file")
             for series in found
             if series["MainDicomTags"]["Modality"] != "MR"
-            for instance in series["Instances"]
+            for instance in series["Instances"][:1]
         ]
         return sorted((pydicom.dcmread(BytesIO(f)) for f in files), key=lambda r: r.SeriesNumber)
 

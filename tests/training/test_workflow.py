@@ -28,8 +28,6 @@ from tests.support.cases import as_pi_cai, small_case
 from tests.support.dicom import save
 from tests.support.peers import cli
 
-pytestmark = pytest.mark.xdist_group("workflow")
-
 
 def succeed(*arguments):
     run = cli(*arguments)

@@ -5,9 +5,10 @@ from typing import Annotated
 
 import typer
 
-from prostate_node.dicom_node.cli.options import AdcSeries, BundleFolder, HighBSeries, T2Series
+from prostate_node.dicom_node.cli.options import AdcSeries, BundleFolder, HighBSeries, Psa, T2Series
 from prostate_node.pipeline.choice import AUTOMATIC, SeriesChoice
 from prostate_node.pipeline.errors import UsageError
+from prostate_node.reporting.names import Kind
 
 VolumeFile = Annotated[
     Path | None,
@@ -30,13 +31,22 @@ def analyze(
     adc_series: AdcSeries = None,
     high_b_series: HighBSeries = None,
     bundle: BundleFolder = None,
+    psa: Psa = None,
+    rtstruct: Annotated[bool, typer.Option("--rtstruct", help="Also write an RTSTRUCT.")] = False,
+    suspicion_map: Annotated[
+        bool, typer.Option("--map", help="Also write a Parametric Map.")
+    ] = False,
 ) -> None:
     """Analyse studies on disk, with no network. Exits with 3 if one was declined."""
     choice = SeriesChoice(t2_series, adc_series, high_b_series)
+    also = [*[Kind.RTSTRUCT] * rtstruct, *[Kind.MAP] * suspicion_map]
     if bool(inputs) == bool(t2):
         raise UsageError("Give either DICOM folders and zips, or --t2 FILE.")
-    if (inputs and (adc or high_b or b_value)) or (t2 and choice != AUTOMATIC):
-        raise UsageError("--adc, --high-b and --b-value go with --t2; series numbers with DICOM.")
+    if (inputs and (adc or high_b or b_value)) or (t2 and (also or choice != AUTOMATIC)):
+        raise UsageError(
+            "--adc, --high-b and --b-value go with --t2; "
+            "series numbers, --rtstruct and --map with DICOM."
+        )
 
     from prostate_node import api
     from prostate_node.dicom_node.cli.show import DECLINED_EXIT, say, show_result
@@ -44,9 +54,11 @@ def analyze(
 
     models = api.load_bundle(bundle) if bundle else None
     results = (
-        [api.analyze_volumes(t2, adc, high_b, out=out, b_value=b_value, models=models)]
+        [api.analyze_volumes(t2, adc, high_b, out=out, b_value=b_value, models=models, psa=psa)]
         if t2
-        else api.analyze_each(*inputs or [], out=out, models=models, choice=choice)
+        else api.analyze_each(
+            *inputs or [], out=out, models=models, choice=choice, psa=psa, also=also
+        )
     )
     declined = False
     for result in results:

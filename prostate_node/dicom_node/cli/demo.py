@@ -32,8 +32,10 @@ def demo(
     trips = round_trip(images, out.resolve())
     for trip in trips:
         say("")
-        for result in trip.returned:
-            say(f"The PACS got back: {result.Modality:3}  {result.SeriesDescription}", "green")
+        for modality, title in dict.fromkeys(
+            (r.Modality, r.SeriesDescription) for r in trip.returned
+        ):
+            say(f"The PACS got back: {modality:3}  {title}", "green")
         show_result(trip.record, trip.folder)
     if any(trip.record["outcome"] == "declined" for trip in trips):
         raise typer.Exit(DECLINED_EXIT)

@@ -15,3 +15,4 @@ DataSources = Annotated[
     list[Path],
     typer.Argument(help="Data sets, or anything that `data import` reads.", exists=True),
 ]
+Psa = Annotated[float | None, typer.Option(help="The patient's PSA in ng/mL, for PSA density.")]

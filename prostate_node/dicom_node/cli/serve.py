@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from prostate_node.dicom_node.cli.options import AdcSeries, HighBSeries, T2Series
+from prostate_node.dicom_node.cli.options import AdcSeries, HighBSeries, Psa, T2Series
 from prostate_node.dicom_node.logs import log_to_stderr
 from prostate_node.pipeline.choice import SeriesChoice
 from prostate_node.pipeline.errors import UsageError
 from prostate_node.pipeline.keys import key_of
+from prostate_node.reporting.order import Order
 
 if TYPE_CHECKING:
     from prostate_node.dicom_node.database import OutboxRow
@@ -66,11 +67,13 @@ def retry(
     t2_series: T2Series = None,
     adc_series: AdcSeries = None,
     high_b_series: HighBSeries = None,
+    psa: Psa = None,
 ) -> None:
-    """Have the node analyse a study again, and send new results."""
+    """Have the node analyse a study again, and send the results."""
+    order = Order(psa)
     key = key_of(study) if "." in study else study.lower()
     with closing(_open_ledger(config)) as ledger:
-        ledger.ask_again(key, SeriesChoice(t2_series, adc_series, high_b_series))
+        ledger.ask_again(key, SeriesChoice(t2_series, adc_series, high_b_series), order.psa_ng_ml)
     typer.echo(f"Study {key} will be analysed again.")
 
 

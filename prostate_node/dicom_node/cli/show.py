@@ -37,7 +37,9 @@ def show_result(record: Record, folder: Path) -> None:
     for warning in record["warnings"]:
         say(f"Warning: {warning}", "yellow")
     say(wording.gland_line(record))
-    say(wording.summary(record), "bold")
+    if psa := wording.psa_line(record):
+        say(psa)
+    say(" ".join(filter(None, [wording.headline(record), record["reason"]])), "bold")
     if scored := wording.patient_score_line(record):
         say(scored)
     if record["lesions"]:

@@ -3,14 +3,21 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from pydicom.dataset import Dataset
 
 from prostate_node.pipeline.dicom.files import File, open_files, read_datasets, size_of
-from prostate_node.pipeline.dicom.frames import Frame, Series, Unusable, read_frames, read_series
+from prostate_node.pipeline.dicom.frames import (
+    MR_CLASSES,
+    Frame,
+    Series,
+    Unusable,
+    read_frames,
+    read_series,
+)
 from prostate_node.pipeline.dicom.stacks import Stack, split_series
 from prostate_node.pipeline.dicom.tags import Tags
 from prostate_node.pipeline.errors import UsageError
@@ -24,6 +31,8 @@ class Study:
     """Series with files that are not usable MR slices, and the cause."""
     identity: dict[str, set[str]]
     """Every spelling seen of each patient attribute. One patient has one of each."""
+    samples: tuple[File, ...]
+    """A file of each MR series, usable or not."""
 
 
 @dataclass
@@ -32,10 +41,13 @@ class _Pile:
     frames: dict[str, dict[str, list[Frame]]] = field(default_factory=lambda: defaultdict(dict))
     left_out: dict[Series, str] = field(default_factory=dict)
     identity: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    samples: dict[str, File] = field(default_factory=dict)
 
     def add(self, file: File, dataset: Dataset) -> None:
         series = read_series(dataset)
         series = self.series.setdefault(series.uid, series)
+        if dataset.get("SOPClassUID") in MR_CLASSES:
+            self.samples.setdefault(series.uid, file)
         try:
             frames = read_frames(file, dataset, series)
         except Unusable as error:
@@ -56,10 +68,18 @@ class _Pile:
             except Unusable as error:
                 self.left_out[self.series[series_uid]] = str(error)
         stacks.sort(key=lambda s: (s.series.number or 0, s.series.uid, s.contrast.b_value or 0))
-        return Study(uid, tuple(stacks), self.left_out, dict(self.identity))
+        return Study(
+            uid, tuple(stacks), self.left_out, dict(self.identity), (*self.samples.values(),)
+        )
 
 
 def each_study(paths: Sequence[Path]) -> Iterator[Study]:
+    with open_studies(paths) as studies:
+        yield from studies
+
+
+@contextmanager
+def open_studies(paths: Sequence[Path]) -> Iterator[list[Study]]:
     """The studies in these folders, zips and files. One study may be spread over several."""
     with ExitStack() as opened:
         studies = read_studies(
@@ -67,7 +87,7 @@ def each_study(paths: Sequence[Path]) -> Iterator[Study]:
         )
         if not studies:
             raise UsageError(f"There are no DICOM images in {', '.join(map(str, paths))}.")
-        yield from studies
+        yield studies
 
 
 def read_studies(files: Iterable[File]) -> list[Study]:

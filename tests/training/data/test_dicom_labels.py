@@ -63,7 +63,7 @@ def test_a_persons_latest_outlines_are_the_labels(images, phantom, tmp_path):
 
 @pytest.mark.parametrize("corrected", [False, True])
 def test_our_own_results_count_only_once_corrected(corrected, images, phantom_result, tmp_path):
-    segs = [pydicom.dcmread(file) for file in phantom_result.dicom_files]
+    segs = [pydicom.dcmread(file) for file in phantom_result.dicom_files[:5]]
     if corrected:
         segs[0].SegmentSequence[0].SegmentAlgorithmType = "SEMIAUTOMATIC"
     case, _ = only_case(images, segs, tmp_path)

@@ -1,0 +1,119 @@
+"""What all our DICOM objects share: their study, series, UIDs, dates and predecessors."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+from pydicom.dataset import Dataset, FileMetaDataset
+from pydicom.sr.coding import Code
+from pydicom.uid import ExplicitVRLittleEndian
+
+from prostate_node import __version__
+from prostate_node.reporting.names import DOCUMENT, OVERLAY, RTSTRUCT, SR, Series
+from prostate_node.reporting.revision import Reference, Revision
+from prostate_node.reporting.wording import PRODUCT
+
+
+def item(**attributes: Any) -> Dataset:
+    dataset = Dataset()
+    for keyword, value in attributes.items():
+        setattr(dataset, keyword, value)
+    return dataset
+
+
+def coded(code: Code) -> list[Dataset]:
+    meaning = {"CodingSchemeDesignator": code.scheme_designator, "CodeMeaning": code.meaning}
+    return [item(CodeValue=code.value, **meaning)]
+
+
+def citation(sop_class_uid: str, sop_instance_uid: str) -> Dataset:
+    return item(ReferencedSOPClassUID=sop_class_uid, ReferencedSOPInstanceUID=sop_instance_uid)
+
+
+def evidence(study_uid: str, objects: Iterable[Reference]) -> list[Dataset]:
+    """The Hierarchical SOP Instance Reference Macro (PS3.3 table C.17-3)."""
+    series = [
+        item(
+            SeriesInstanceUID=uid,
+            ReferencedSOPSequence=[citation(o.sop_class_uid, o.sop_instance_uid) for o in group],
+        )
+        for uid, group in groupby(
+            sorted(objects, key=lambda o: o.series_uid), lambda o: o.series_uid
+        )
+    ]
+    return [item(StudyInstanceUID=study_uid, ReferencedSeriesSequence=series)]
+
+
+@dataclass(frozen=True)
+class Maker:
+    """Starts and finishes the objects of one revision of one study's results."""
+
+    header: Dataset
+    """The patient and the study."""
+    revision: Revision
+    bundle_version: str
+    anatomy_only: bool = False
+
+    def arguments(self, series: Series, instance: int = 1) -> dict[str, Any]:
+        """As highdicom takes them."""
+        title = [
+            f"Prostate AI {series.title}",
+            *["anatomy only"] * (self.anatomy_only and series in (SR, OVERLAY, DOCUMENT)),
+            *[f"rev {self.revision.number}"] * (self.revision.number > 1),
+        ]
+        return {
+            "series_instance_uid": self.revision.uid(series.stem),
+            "series_number": series.number,
+            "series_description": f"{', '.join(title)} (research use only)",
+            "sop_instance_uid": self.revision.uid(series.stem, instance),
+            "instance_number": instance,
+            "manufacturer": PRODUCT,
+            "manufacturer_model_name": PRODUCT,
+            "software_versions": [__version__, f"models {self.bundle_version}"],
+            "device_serial_number": "none",
+        }
+
+    def start(self, series: Series, sop_class_uid: str, instance: int = 1, **more: Any) -> Dataset:
+        """An object of a class that highdicom does not make."""
+        given = self.arguments(series, instance)
+        named = {
+            key.title().replace("_", "").replace("Uid", "UID").replace("Sop", "SOP"): value
+            for key, value in given.items()
+        }
+        result = item(SOPClassUID=sop_class_uid, **named, **more)
+        result.file_meta = FileMetaDataset()
+        result.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
+        return result
+
+    def finish(self, result: Dataset, series: Series) -> Dataset:
+        result.update(self.header)  # highdicom respells dates and names.
+        date, time = f"{self.revision.issued_at:%Y%m%d %H%M%S}".split()
+        for event in (
+            "InstanceCreation",
+            "Series",
+            "StructureSet" if series is RTSTRUCT else "Content",
+        ):
+            result.update(item(**{f"{event}Date": date, f"{event}Time": time}))
+        for library in result.get("ContributingEquipmentSequence", []):
+            library.ContributionDateTime = date + time
+        if old := self.revision.predecessor(series):
+            self._name_predecessor(result, series, old)
+        return result
+
+    def _name_predecessor(self, result: Dataset, series: Series, old: Reference) -> None:
+        study_uid = self.header.StudyInstanceUID
+        if series in (SR, DOCUMENT):
+            result.PredecessorDocumentsSequence = evidence(study_uid, [old])
+        elif series is RTSTRUCT:
+            result.PredecessorStructureSetSequence = [
+                citation(old.sop_class_uid, old.sop_instance_uid)
+            ]
+        else:
+            result.RelatedSeriesSequence = [
+                item(
+                    StudyInstanceUID=study_uid,
+                    SeriesInstanceUID=old.series_uid,
+                    PurposeOfReferenceCodeSequence=[],
+                )
+            ]

@@ -1,0 +1,121 @@
+"""T2, ADC and high-b around the gland, slice by slice, with contours."""
+
+from functools import cache
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+from scipy import ndimage
+
+from prostate_node.pipeline.findings import Findings
+from prostate_node.pipeline.geometry import Array, Grid, Volume
+from prostate_node.pipeline.itk import resample
+from prostate_node.pipeline.models.preprocessing import STANDARD_B_VALUE, Zone
+from prostate_node.reporting import wording
+
+PANEL_PIXELS = 320
+MARGIN_MM = 10
+ADC_WINDOW_UM2_S = 2400
+
+Outline = tuple[Array, wording.Colour]
+
+
+class Views:
+    """Squares about the gland, as radiologists hang them: the patient's right on the left."""
+
+    def __init__(self, findings: Findings) -> None:
+        self._findings, self._t2 = findings, findings.t2.load()
+        grid, assessment = findings.zones.grid, findings.assessment
+        marked = findings.zones.voxels | (assessment.mask.voxels if assessment else 0)
+        self._centre, size_zyx_mm = grid.upright_bounds(Volume(marked, grid).points_lps_mm())
+        self._pixel_mm = (size_zyx_mm[1:].max() + 2 * MARGIN_MM) / PANEL_PIXELS
+        through = np.flatnonzero(marked.any(axis=(1, 2))).tolist()
+        self.slices: list[int] = sorted(through, key=lambda z: grid.to_lps([z, 0, 0])[2])
+        """The T2 slices that hold anything, from apex to base."""
+        self.widest = int(np.count_nonzero(findings.zones.voxels, axis=(1, 2)).argmax())
+        around = self._t2.cropped_to(self._square(self.widest), margin_zyx=(3, 0, 0))
+        self._t2_white = np.percentile(around.voxels, 99.5)
+        self._high_b_white = np.percentile(assessment.high_b.voxels, 99.95) if assessment else 0
+
+    def key_images(self, z: int, lesion: int) -> dict[str, Image.Image]:
+        """By their titles, with one lesion outlined boldly enough to be printed small."""
+        outline = self._outline(self._marks(z) == lesion, z, width=3), wording.LESION_COLOUR
+        return {title: _outlined(grey, [outline]) for title, grey in self._grey_panels(z).items()}
+
+    def row(self, z: int) -> Image.Image:
+        """The panels side by side, with thin contours, lesion numbers, titles and R and L."""
+        zones, marks, greys = self._findings.zones.voxels[z], self._marks(z), self._grey_panels(z)
+        lesions = {n: self._outline(marks == n, z) for n in np.setdiff1d(marks, [0]).tolist()}
+        outlines = [
+            (self._outline(zones == Zone.TRANSITION, z, smoothing=5), wording.TRANSITION_COLOUR),
+            (self._outline(zones > 0, z, smoothing=5), wording.GLAND_COLOUR),
+            *((edge, wording.LESION_COLOUR) for edge in lesions.values()),
+        ]
+        row = Image.new("RGB", (3 * PANEL_PIXELS, PANEL_PIXELS))
+        for column, (title, grey) in enumerate(greys.items(), (3 - len(greys)) // 2):
+            panel = _outlined(grey, outlines if title == "T2" else outlines[1:])
+            write(panel, (8, 6), title, "la")
+            write(panel, (8, PANEL_PIXELS // 2), "R", "lm")
+            write(panel, (PANEL_PIXELS - 8, PANEL_PIXELS // 2), "L", "rm")
+            for number, edge in lesions.items():
+                for y, x in np.argwhere(edge)[:1].tolist():
+                    write(panel, (x, y - 3), str(number), "mb")
+            row.paste(panel, (column * PANEL_PIXELS, 0))
+        return row
+
+    def _grey_panels(self, z: int) -> dict[str, Image.Image]:
+        panels = {"T2": _grey(self._on_square(self._t2.voxels[z], z), self._t2_white)}
+        if assessment := self._findings.assessment:
+            (adc,), (high_b,) = assessment.diffusion.on(self._square(z))
+            computed = " (computed)" * (assessment.diffusion.b_value != STANDARD_B_VALUE)
+            panels["ADC"] = _grey(adc, ADC_WINDOW_UM2_S)
+            panels[f"b = {STANDARD_B_VALUE}{computed}"] = _grey(high_b, self._high_b_white)
+        return panels
+
+    def _marks(self, z: int) -> Array:
+        assessment = self._findings.assessment
+        return np.asarray(assessment.mask.voxels[z] if assessment else [])
+
+    def _outline(self, mask: Array, z: int, *, smoothing: int = 1, width: int = 1) -> Array:
+        """Just outside the mask, so that it hides nothing of it."""
+        inside = ndimage.uniform_filter(self._on_square(mask, z), smoothing) > 0.45
+        return np.asarray(ndimage.binary_dilation(inside, iterations=width) & ~inside)
+
+    def _on_square(self, of_slice: Array, z: int) -> Array:
+        volume = Volume(of_slice[None], self._t2.grid.slice_at(z))
+        return np.asarray(resample(volume, self._square(z))[0])
+
+    def _square(self, z: int) -> Grid:
+        grid = self._findings.zones.grid
+        return Grid.centred(
+            grid.to_lps([z, *grid.to_index(self._centre)[1:]]),
+            shape_zyx=(1, PANEL_PIXELS, PANEL_PIXELS),
+            spacing_zyx_mm=(grid.spacing_zyx_mm[0], self._pixel_mm, self._pixel_mm),
+            axes_zyx=grid.upright_axes_zyx,
+        )
+
+
+def _grey(image: Array, white: float) -> Image.Image:
+    return Image.fromarray((np.clip(image / max(white, 1e-30), 0, 1) * 255).astype(np.uint8))
+
+
+def _outlined(grey: Image.Image, outlines: list[Outline]) -> Image.Image:
+    panel = grey.convert("RGB")
+    for outline, colour in outlines:
+        panel.paste(colour, mask=Image.fromarray(outline))
+    return panel
+
+
+def write(
+    image: Image.Image,
+    at: tuple[int, int],
+    text: str,
+    anchor: str,
+    *,
+    size: int = 15,
+    colour: str = "white",
+) -> None:
+    draw = ImageDraw.Draw(image)
+    draw.text(at, text, colour, _font(size), anchor, stroke_width=1, stroke_fill="black")
+
+
+_font = cache(ImageFont.load_default)

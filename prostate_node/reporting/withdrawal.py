@@ -1,0 +1,53 @@
+"""An IOCM rejection note, which asks an archive to hide results that newer ones have replaced."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from pydicom.dataset import Dataset
+from pydicom.sr.coding import Code
+from pydicom.uid import KeyObjectSelectionDocumentStorage
+
+from prostate_node.reporting.header import copy_header
+from prostate_node.reporting.names import WITHDRAWAL
+from prostate_node.reporting.objects import Maker, citation, coded, evidence, item
+from prostate_node.reporting.revision import Reference, Revision
+
+REJECTED = Code("113001", "DCM", "Rejected for Quality Reasons")
+DESCRIPTION = Code("113012", "DCM", "Key Object Description")
+
+
+def make_withdrawal(results: Sequence[Dataset]) -> Dataset:
+    """A Key Object Selection (TID 2010) of these objects of ours, which are all of one study."""
+    objects = {
+        Reference.to(result): "IMAGE" if "Rows" in result else "COMPOSITE" for result in results
+    }
+    header = copy_header(results[0])
+    maker = Maker(header, Revision(repr([*objects]), 1, datetime.now().astimezone()), "none")
+    why = item(
+        RelationshipType="CONTAINS",
+        ValueType="TEXT",
+        ConceptNameCodeSequence=coded(DESCRIPTION),
+        TextValue="Replaced by a newer analysis.",
+    )
+    chosen = [
+        item(
+            RelationshipType="CONTAINS",
+            ValueType=value_type,
+            ReferencedSOPSequence=[citation(old.sop_class_uid, old.sop_instance_uid)],
+        )
+        for old, value_type in objects.items()
+    ]
+    note = maker.start(
+        WITHDRAWAL,
+        KeyObjectSelectionDocumentStorage,
+        Modality="KO",
+        ReferencedPerformedProcedureStepSequence=[],
+        CurrentRequestedProcedureEvidenceSequence=evidence(header.StudyInstanceUID, objects),
+        ValueType="CONTAINER",
+        ConceptNameCodeSequence=coded(REJECTED),
+        ContinuityOfContent="SEPARATE",
+        ContentTemplateSequence=[item(MappingResource="DCMR", TemplateIdentifier="2010")],
+        ContentSequence=[why, *chosen],
+    )
+    note.SoftwareVersions = note.SoftwareVersions[0]
+    return maker.finish(note, WITHDRAWAL)
