@@ -38,8 +38,7 @@ def test_a_real_study_goes_from_orthanc_to_the_node_and_its_results_come_back(or
         read_volume(data("reference-masks", "ProstateX-0000", f"{name}.nii.gz"))
         for name in ("zones", "lesions")
     )
-    # What the starter reaches. test_real_studies.py holds the target of 0.85, which it misses.
-    assert dice(gland > 0, zones.voxels > 0) >= 0.835
+    assert dice(gland > 0, zones.voxels > 0) >= 0.85
 
     hits = lesions[(cancer.voxels > 0) & (lesions > 0)]
     assert hits.size

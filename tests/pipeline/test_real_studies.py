@@ -1,11 +1,12 @@
+import json
+
 import numpy as np
-import pydicom
 import pytest
 from scipy import ndimage
 
 from prostate_node import api
 from prostate_node.pipeline.itk import read_volume
-from tests.support.dicom import change, dice, in_order, load, save, seg_labels, series, set_pixels
+from tests.support.dicom import change, dice, in_order, load, save, series, set_pixels
 from tests.support.outside import data
 
 # The T2, ADC and high-b series of each study, and the high b-value.
@@ -21,11 +22,20 @@ CHOICES = {
 }
 
 
+@pytest.fixture(scope="module")
+def folders(tmp_path_factory):
+    out = tmp_path_factory.mktemp("real")
+    return {
+        patient: api.analyze(data("studies", f"ProstateX-{patient}"), out=out)[0].folder
+        for patient in CHOICES
+    }
+
+
 @pytest.mark.parametrize("patient", CHOICES)
-def test_a_real_study_is_analysed_with_the_right_series(patient, tmp_path):
-    (result,) = api.analyze(data("studies", f"ProstateX-{patient}"), out=tmp_path)
-    assert result.record["outcome"] == "complete", result.record["reason"]
-    inputs = result.record["inputs"]
+def test_a_real_study_is_analysed_with_the_right_series(patient, folders):
+    record = json.loads((folders[patient] / "findings.json").read_text())
+    assert record["outcome"] == "complete", record["reason"]
+    inputs = record["inputs"]
     numbers = [inputs[role]["series_number"] for role in ("t2", "adc", "high_b")]
     assert (*numbers, inputs["high_b"]["b_value"]) == CHOICES[patient]
 
@@ -59,13 +69,14 @@ def t2_and_gland(patient):
     return t2, zones.voxels > 0
 
 
-@pytest.mark.xfail(
-    strict=True, raises=AssertionError, reason="the starter reaches 0.842; see its model card"
-)
-def test_the_gland_of_the_test_patient_reaches_dice_0_85(analyze):
-    t2, gland = t2_and_gland("0000")
-    seg = pydicom.dcmread(analyze(t2).folder / "gland.dcm")
-    assert dice(seg_labels(seg, t2) > 0, gland) >= 0.85
+def test_the_zones_reach_their_targets(folders):
+    scores = {}
+    for patient in CHOICES.keys() - {"0006"}:
+        ours = read_volume(folders[patient] / "zones.nii.gz").voxels
+        theirs = read_volume(data("reference-masks", f"ProstateX-{patient}", "zones.nii.gz")).voxels
+        scores[patient] = [dice(np.isin(ours, v), np.isin(theirs, v)) for v in ([1, 2], [1], [2])]
+    assert (np.mean([*scores.values()], axis=0) >= [0.89, 0.72, 0.85]).all()
+    assert scores["0000"][0] >= 0.85
 
 
 @pytest.mark.parametrize("paint", ["black", "mean", "noise", "blur"])
