@@ -10,7 +10,7 @@ from queue import Queue
 from statistics import median
 from tempfile import TemporaryDirectory
 
-from pydicom.uid import ComprehensiveSRStorage
+from pydicom.uid import EncapsulatedPDFStorage
 
 from prostate_node import api
 from prostate_node.dicom_node.demonstration import LOOPBACK, NODE, PACS, loopback_node
@@ -32,11 +32,11 @@ def run(*command: object) -> None:
 
 
 def through_the_node(study: Path) -> tuple[float, float]:
-    """Seconds to receive the study, and from then to its report's arrival, with no quiet time."""
+    """Seconds to receive the study, and from then to its last result, with no quiet time."""
     inbox: Queue[Received] = Queue()
 
     def await_report() -> None:
-        while inbox.get(timeout=300).sop_class_uid != ComprehensiveSRStorage:
+        while inbox.get(timeout=300).sop_class_uid != EncapsulatedPDFStorage:
             pass
 
     with TemporaryDirectory() as data, loopback_node(Path(data), inbox.put, quiet_s=0) as node:
@@ -58,7 +58,7 @@ def main(studies: list[Path]) -> None:
             }
             times = {name: [seconds(job) for _ in range(RUNS)] for name, job in jobs.items()}
         trips = [through_the_node(study) for _ in range(RUNS)]
-        times["receive"], times["last image to report"] = map(list, zip(*trips, strict=True))
+        times["receive"], times["last image to results"] = map(list, zip(*trips, strict=True))
         print(f"{study.name}, {sum(path.is_file() for path in study.rglob('*'))} files")
         for name, each in times.items():
             print(f"  {name:22}{median(each):6.2f} s")

@@ -16,6 +16,8 @@ from prostate_node.reporting.withdrawal import make_withdrawal
 
 log = logging.getLogger(__name__)
 
+DEFER_BYTES = 2**16  # Pixels are read only once the destination has answered.
+
 
 def deliver(ledger: Ledger, data_dir: Path, destination: Destination, calling: str) -> None:
     if destination.withdraw:
@@ -23,7 +25,7 @@ def deliver(ledger: Ledger, data_dir: Path, destination: Destination, calling: s
     objects = {}
     for row in ledger.deliveries_due(destination.name):
         try:
-            objects[row] = pydicom.dcmread(data_dir / row.file)
+            objects[row] = pydicom.dcmread(data_dir / row.file, defer_size=DEFER_BYTES)
         except (OSError, InvalidDicomError):
             ledger.note_delivery(row, f"{row.file} is missing or damaged")
     if not objects:

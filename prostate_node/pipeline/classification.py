@@ -6,15 +6,13 @@ from prostate_node.pipeline.anatomy import Anatomy, zone_shares
 from prostate_node.pipeline.findings import Classification, SliceScore
 from prostate_node.pipeline.models.bundle import PatientStage
 from prostate_node.pipeline.models.forest import patient_features
-from prostate_node.pipeline.models.plan import Sampling
+from prostate_node.pipeline.models.plan import DIFFUSION_SAMPLING
 from prostate_node.pipeline.models.preprocessing import SLICE_FIELD_MM, gland_slices, slice_channels
 from prostate_node.pipeline.region import Region
 
-SAMPLING = Sampling(pixel_mm=1.0, slice_mm=3.0)
-
 
 def classify_patient(region: Region, anatomy: Anatomy, stage: PatientStage) -> Classification:
-    grid = anatomy.square_around(SAMPLING, field_mm=SLICE_FIELD_MM, margin_z_mm=0)
+    grid = anatomy.square_around(DIFFUSION_SAMPLING, field_mm=SLICE_FIELD_MM, margin_z_mm=0)
     shares = zone_shares(anatomy.zones.cropped_to(grid), grid)
     through, slices = gland_slices(*region.diffusion.on(grid), shares)
     channels = slice_channels(slices)

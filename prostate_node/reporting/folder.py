@@ -6,6 +6,7 @@ from pathlib import Path
 
 from pydicom.dataset import Dataset
 
+from prostate_node import PRODUCT
 from prostate_node.pipeline.findings import Findings, Outcome
 from prostate_node.pipeline.itk import write_volume
 from prostate_node.reporting import names
@@ -22,7 +23,6 @@ from prostate_node.reporting.seg import make_segmentations
 from prostate_node.reporting.sr import make_report
 from prostate_node.reporting.suspicion import make_map
 from prostate_node.reporting.views import Views
-from prostate_node.reporting.wording import PRODUCT
 
 
 def write_results(

@@ -9,10 +9,22 @@ from pydicom.dataset import Dataset, FileMetaDataset
 from pydicom.sr.coding import Code
 from pydicom.uid import ExplicitVRLittleEndian
 
-from prostate_node import __version__
+from prostate_node import PRODUCT, __version__
 from prostate_node.reporting.names import DOCUMENT, OVERLAY, RTSTRUCT, SR, Series
 from prostate_node.reporting.revision import Reference, Revision
-from prostate_node.reporting.wording import PRODUCT
+
+# The attribute behind each of highdicom's arguments.
+KEYWORDS = {
+    "series_instance_uid": "SeriesInstanceUID",
+    "series_number": "SeriesNumber",
+    "series_description": "SeriesDescription",
+    "sop_instance_uid": "SOPInstanceUID",
+    "instance_number": "InstanceNumber",
+    "manufacturer": "Manufacturer",
+    "manufacturer_model_name": "ManufacturerModelName",
+    "software_versions": "SoftwareVersions",
+    "device_serial_number": "DeviceSerialNumber",
+}
 
 
 def item(**attributes: Any) -> Dataset:
@@ -52,7 +64,7 @@ class Maker:
     header: Dataset
     """The patient and the study."""
     revision: Revision
-    bundle_version: str
+    bundle_version: str | None = None
     anatomy_only: bool = False
 
     def arguments(self, series: Series, instance: int = 1) -> dict[str, Any]:
@@ -62,6 +74,7 @@ class Maker:
             *["anatomy only"] * (self.anatomy_only and series in (SR, OVERLAY, DOCUMENT)),
             *[f"rev {self.revision.number}"] * (self.revision.number > 1),
         ]
+        models = [f"models {self.bundle_version}"] if self.bundle_version else []
         return {
             "series_instance_uid": self.revision.uid(series.stem),
             "series_number": series.number,
@@ -70,17 +83,13 @@ class Maker:
             "instance_number": instance,
             "manufacturer": PRODUCT,
             "manufacturer_model_name": PRODUCT,
-            "software_versions": [__version__, f"models {self.bundle_version}"],
+            "software_versions": [__version__, *models],
             "device_serial_number": "none",
         }
 
     def start(self, series: Series, sop_class_uid: str, instance: int = 1, **more: Any) -> Dataset:
         """An object of a class that highdicom does not make."""
-        given = self.arguments(series, instance)
-        named = {
-            key.title().replace("_", "").replace("Uid", "UID").replace("Sop", "SOP"): value
-            for key, value in given.items()
-        }
+        named = {KEYWORDS[name]: value for name, value in self.arguments(series, instance).items()}
         result = item(SOPClassUID=sop_class_uid, **named, **more)
         result.file_meta = FileMetaDataset()
         result.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
@@ -97,19 +106,21 @@ class Maker:
             result.update(item(**{f"{event}Date": date, f"{event}Time": time}))
         for library in result.get("ContributingEquipmentSequence", []):
             library.ContributionDateTime = date + time
-        if old := self.revision.predecessor(series):
-            self._name_predecessor(result, series, old)
+        if self.revision.replaces:
+            self._name_predecessor(result, series)
         return result
 
-    def _name_predecessor(self, result: Dataset, series: Series, old: Reference) -> None:
-        study_uid = self.header.StudyInstanceUID
-        if series in (SR, DOCUMENT):
-            result.PredecessorDocumentsSequence = evidence(study_uid, [old])
-        elif series is RTSTRUCT:
-            result.PredecessorStructureSetSequence = [
-                citation(old.sop_class_uid, old.sop_instance_uid)
-            ]
-        else:
+    def _name_predecessor(self, result: Dataset, series: Series) -> None:
+        """Its like in the revision before. Images and masks can cite another series instead."""
+        study_uid, replaced = self.header.StudyInstanceUID, self.revision.replaces
+        alike = [old for old in replaced if old.series_number == series.number]
+        old = (alike or replaced)[0]
+        if alike and series in (SR, DOCUMENT):
+            result.PredecessorDocumentsSequence = evidence(study_uid, alike)
+        elif alike and series is RTSTRUCT:
+            cited = citation(old.sop_class_uid, old.sop_instance_uid)
+            result.PredecessorStructureSetSequence = [cited]
+        elif series not in (SR, DOCUMENT, RTSTRUCT):
             result.RelatedSeriesSequence = [
                 item(
                     StudyInstanceUID=study_uid,

@@ -11,7 +11,7 @@ from pydicom.dataset import Dataset
 from pydicom.errors import InvalidDicomError
 from pydicom.uid import UID, generate_uid
 
-from prostate_node.reporting.names import RECORD, Record, Series, dicom_files, series_of
+from prostate_node.reporting.names import RECORD, Record, dicom_files, series_of
 
 
 @dataclass(frozen=True)
@@ -40,9 +40,6 @@ class Revision:
 
     def uid(self, *name: object) -> UID:
         return generate_uid(entropy_srcs=[repr((self.analysis_id, self.number, name))])
-
-    def predecessor(self, series: Series) -> Reference | None:
-        return next((old for old in self.replaces if old.series_number == series.number), None)
 
     def as_record(self) -> Record:
         return {

@@ -7,6 +7,7 @@ from pydicom.dataset import Dataset
 from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 
+from prostate_node import PRODUCT
 from prostate_node.pipeline.findings import Findings
 from prostate_node.pipeline.geometry import Array
 from prostate_node.reporting import wording
@@ -43,7 +44,7 @@ ZONES = [
 def make_segmentations(findings: Findings, maker: Maker) -> Segmentations:
     sources = slice_stand_ins(findings.t2, maker)
     algorithm = hd.AlgorithmIdentificationSequence(
-        wording.PRODUCT, codes.DCM.ArtificialIntelligence, findings.bundle_version
+        PRODUCT, codes.DCM.ArtificialIntelligence, findings.bundle_version
     )
 
     def segmentation(series: Series, labels: Array, segments: list[Segment]) -> Dataset:

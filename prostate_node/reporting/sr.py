@@ -13,6 +13,7 @@ from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 from pydicom.uid import generate_uid
 
+from prostate_node import PRODUCT
 from prostate_node.pipeline.exam import Scan
 from prostate_node.pipeline.findings import Findings
 from prostate_node.pipeline.models.preprocessing import Zone
@@ -25,7 +26,7 @@ from prostate_node.reporting.sources import reference_to
 
 ZONE_CODES = {"peripheral": ours.PERIPHERAL_ZONE, "transition": ours.TRANSITION_ZONE}
 SIDE_CODES = {"right": codes.SCT.Right, "left": codes.SCT.Left}
-DEVICE_UID = generate_uid(entropy_srcs=[wording.PRODUCT])
+DEVICE_UID = generate_uid(entropy_srcs=[PRODUCT])
 CONTAINS = hd.sr.RelationshipTypeValues.CONTAINS
 
 Group = hd.sr.VolumetricROIMeasurementsAndQualitativeEvaluations
@@ -43,7 +44,7 @@ def make_report(record: Record, findings: Findings, segs: Segmentations, maker: 
             if (name := zone.name.lower()) in lines
         ),
     ]
-    device = hd.sr.DeviceObserverIdentifyingAttributes(uid=DEVICE_UID, name=wording.PRODUCT)
+    device = hd.sr.DeviceObserverIdentifyingAttributes(uid=DEVICE_UID, name=PRODUCT)
     (content,) = hd.sr.MeasurementReport(
         observation_context=hd.sr.ObservationContext(
             observer_device_context=hd.sr.ObserverContext(codes.DCM.Device, device)
@@ -65,7 +66,7 @@ def make_report(record: Record, findings: Findings, segs: Segmentations, maker: 
         **maker.arguments(SR),
     )
     report.CodingSchemeIdentificationSequence = [
-        item(CodingSchemeDesignator=ours.SCHEME, CodingSchemeName=wording.PRODUCT)
+        item(CodingSchemeDesignator=ours.SCHEME, CodingSchemeName=PRODUCT)
     ]
     return report
 

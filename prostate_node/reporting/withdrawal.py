@@ -22,7 +22,7 @@ def make_withdrawal(results: Sequence[Dataset]) -> Dataset:
         Reference.to(result): "IMAGE" if "Rows" in result else "COMPOSITE" for result in results
     }
     header = copy_header(results[0])
-    maker = Maker(header, Revision(repr([*objects]), 1, datetime.now().astimezone()), "none")
+    maker = Maker(header, Revision(repr([*objects]), 1, datetime.now().astimezone()))
     why = item(
         RelationshipType="CONTAINS",
         ValueType="TEXT",
@@ -49,5 +49,4 @@ def make_withdrawal(results: Sequence[Dataset]) -> Dataset:
         ContentTemplateSequence=[item(MappingResource="DCMR", TemplateIdentifier="2010")],
         ContentSequence=[why, *chosen],
     )
-    note.SoftwareVersions = note.SoftwareVersions[0]
     return maker.finish(note, WITHDRAWAL)

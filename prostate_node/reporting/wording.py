@@ -1,9 +1,8 @@
 """Words and colours that every result shares."""
 
-from prostate_node import __version__
+from prostate_node import PRODUCT, __version__
 from prostate_node.reporting.names import Record
 
-PRODUCT = "prostate-node"
 TITLE = "Prostate MR analysis"
 RESEARCH_USE = "For research use only. Not a medical device, and not for diagnosis."
 LEARNT_FROM = {

@@ -19,14 +19,13 @@ from prostate_node.pipeline.itk import resample
 from prostate_node.pipeline.keys import key_of
 from prostate_node.pipeline.models.bundle import Stage, load_anatomy
 from prostate_node.pipeline.models.manifest import read_manifest
-from prostate_node.pipeline.models.plan import Plan, Sampling
+from prostate_node.pipeline.models.plan import DIFFUSION_SAMPLING, Plan, Sampling
 from prostate_node.pipeline.models.preprocessing import over_gland_median
 from prostate_node.pipeline.models.unet import UNet
 from prostate_node.pipeline.region import crop_to_gland
 from prostate_node.training import cluster
 from prostate_node.training.data.cases import UNZONED, Case
 from prostate_node.training.parallel import each
-from prostate_node.training.presets import LESION_SAMPLING
 
 Say = Callable[[str], None]
 Cached = dict[Path, Path]
@@ -56,9 +55,9 @@ def gland_array(case: Case, model: Callable[[], Stage[Plan, UNet]]) -> tuple[Arr
     t2, zones = exam.t2.load(), case.read("zones") if case.has("zones") else None
     drawn = zones and UNZONED not in zones.voxels
     anatomy = Anatomy(t2, zones) if zones and drawn else segment_anatomy(t2, model())
-    region = crop_to_gland(exam, anatomy, LESION_SAMPLING)
+    region = crop_to_gland(exam, anatomy, DIFFUSION_SAMPLING)
     grid = anatomy.square_around(
-        LESION_SAMPLING, field_mm=GLAND_FIELD_MM, margin_z_mm=GLAND_MARGIN_Z_MM
+        DIFFUSION_SAMPLING, field_mm=GLAND_FIELD_MM, margin_z_mm=GLAND_MARGIN_Z_MM
     )
     (adc_um2_s, high_b), shares = region.diffusion.on(grid), zone_shares(anatomy.zones, grid)
     cancer = np.zeros_like(high_b)

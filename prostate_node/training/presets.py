@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
 from prostate_node.pipeline.models.plan import (
+    DIFFUSION_SAMPLING,
     PUBLISHED_RULES,
     Architecture,
     LesionPlan,
@@ -35,7 +36,6 @@ class Preset:
 
 
 _OUR_RECIPE = Recipe("muon", 3e-3, 0.05, "one_cycle", batch_size=2, dice_loss=True)
-LESION_SAMPLING = Sampling(pixel_mm=1.0, slice_mm=3.0)
 # The scorer then passes 97 % of the significant findings that it was fitted to.
 MIN_RESCORED_SCORE = 0.4
 
@@ -51,7 +51,9 @@ OURS = Preset(
     ),
     lesions=Setting(
         LesionPlan(
-            Architecture(channels=4, classes=2, widths=(32, 48, 64)), LESION_SAMPLING, threshold=0.5
+            Architecture(channels=4, classes=2, widths=(32, 48, 64)),
+            DIFFUSION_SAMPLING,
+            threshold=0.5,
         ),
         _OUR_RECIPE,
         steps=2000,
@@ -70,7 +72,7 @@ PUBLISHED = Preset(
     lesions=Setting(
         LesionPlan(
             Architecture(channels=2, classes=2, widths=(32, 64, 128, 256)),  # Not given either.
-            LESION_SAMPLING,
+            DIFFUSION_SAMPLING,
             threshold=0.5,
             rules=PUBLISHED_RULES,
             cube=True,

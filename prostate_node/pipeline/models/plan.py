@@ -42,6 +42,9 @@ class Sampling:
         )
 
 
+DIFFUSION_SAMPLING = Sampling(pixel_mm=1.0, slice_mm=3.0)
+
+
 @dataclass(frozen=True)
 class Plan:
     architecture: Architecture

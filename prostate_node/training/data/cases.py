@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, ValidationError
@@ -19,7 +19,8 @@ from prostate_node.pipeline.itk import read_volume, write_volume
 from prostate_node.pipeline.models.manifest import Source
 
 FACTS = "case.json"
-PARTS = ("t2", "adc", "high_b", "zones", "lesions")
+MASKS = ("zones", "lesions")
+PARTS = ("t2", "adc", "high_b", *MASKS)
 UNZONED = 3
 """In a zones mask, beside the two `Zone` values: gland whose zone was not drawn."""
 
@@ -49,6 +50,10 @@ class Facts(BaseModel, extra="forbid"):
     model_labelled: list[str] = []
     """The masks that a model made."""
     source: Source = Source()
+    told: dict[str, Any] = {}
+    """Those of the above that a table gave. They outlast an import without it."""
+    checksum: str = ""
+    """Of the files as they were imported."""
 
 
 @dataclass(frozen=True)
@@ -114,6 +119,7 @@ def write_case(folder: Path, facts: Facts, volumes: dict[str, Volume]) -> Case:
     draft.folder.mkdir(parents=True)
     for part, volume in volumes.items():
         write_volume(volume, draft.file(part))
+    facts.checksum = draft.checksum
     draft.save_facts()
     if (folder / FACTS).exists():
         shutil.rmtree(folder)

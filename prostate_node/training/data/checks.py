@@ -7,7 +7,7 @@ import numpy as np
 from prostate_node.pipeline.errors import UsageError
 from prostate_node.pipeline.geometry import POSTERIOR, Volume
 from prostate_node.pipeline.models.preprocessing import Zone
-from prostate_node.training.data.cases import PARTS, UNZONED, BadCase, Case, Facts
+from prostate_node.training.data.cases import MASKS, PARTS, UNZONED, BadCase, Case, Facts
 from prostate_node.training.data.splits import patients_of
 from prostate_node.training.parallel import each
 
@@ -22,7 +22,7 @@ def check_volumes(facts: Facts, volumes: dict[str, Volume]) -> None:
     if ("adc" in volumes) != ("high_b" in volumes):
         raise BadCase("It has only one of the ADC map and the high-b image.")
     for part, volume in volumes.items():
-        if part in ("zones", "lesions"):
+        if part in MASKS:
             if not volume.grid.matches(t2.grid):
                 raise BadCase(f"Its {part} mask is not on the T2 grid.")
         elif not np.ptp(np.nan_to_num(volume.voxels)):

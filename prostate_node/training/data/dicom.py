@@ -12,6 +12,7 @@ import highdicom as hd
 import numpy as np
 from pydicom.dataset import Dataset
 
+from prostate_node import PRODUCT
 from prostate_node.pipeline.choice import SeriesChoice
 from prostate_node.pipeline.dicom.files import File, read_dataset, read_datasets
 from prostate_node.pipeline.dicom.roles import Role, classify
@@ -26,8 +27,6 @@ from prostate_node.training.data.cases import BadCase, Facts
 from prostate_node.training.data.download import ABOUT
 from prostate_node.training.data.found import Contents, Found, Layout
 from prostate_node.training.data.masks import Part, part_named
-
-PRODUCT = "prostate-node"
 
 
 @dataclass

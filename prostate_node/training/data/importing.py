@@ -13,8 +13,10 @@ from prostate_node.pipeline.errors import Declined, UsageError
 from prostate_node.pipeline.geometry import Volume
 from prostate_node.training.data.cases import (
     FACTS,
+    MASKS,
     UNZONED,
     BadCase,
+    Case,
     Facts,
     case_folders,
     image_mark,
@@ -67,11 +69,10 @@ def import_cases(sources: Sequence[Path], data_set: Path, extras: Extras, say: S
         good = 0
         for done, (imported, lines) in enumerate(each(import_one, layout.cases), 1):
             good += imported
-            for line in [
-                *lines,
-                *[f"{done} of {len(layout.cases)} cases read"] * (done % 100 == 0),
-            ]:
+            for line in lines:
                 say(line)
+            if done % 100 == 0:
+                say(f"{done} of {len(layout.cases)} cases read")
     if extras.table and (unused := tables[-1].unused_lines()):
         shown = ", ".join(map(str, unused[:10])) + (", ..." if len(unused) > 10 else "")
         say(f"{len(unused)} rows of {extras.table.name} name no case here: lines {shown}.")
@@ -103,34 +104,48 @@ def _recognise(files: list[File], sources: Sequence[Path]) -> Layout:
 def _import(
     found: Found, data_set: Path, extras: Extras, tables: list[Table], only_study: bool
 ) -> list[str]:
+    """What an earlier import knew, and this one does not, is kept."""
     told = {k: v for table in tables for k, v in table.about(found, only_study=only_study).items()}
-    contents = found.read()
-    masks = _masks(contents)
-    if extras.masks:
-        names = [found.name, *[Path(found.patient).name] * only_study]
-        for folder in [extras.masks / name for name in names if (extras.masks / name).is_dir()][:1]:
-            masks |= combine(read_mask_folder(folder), contents.images["t2"].grid)
+    contents, folder = found.read(), data_set / found.name
+    facts, masks = contents.facts, _masks(contents)
+    facts.image_mark, known_before = image_mark(contents.images["t2"]), None
+    if earlier := _earlier_case(folder, facts.image_mark):
+        if earlier.checksum != earlier.facts.checksum:
+            return ["It was edited in the set, and is left as it is. Remove it to import it anew."]
+        masks = {part: earlier.read(part) for part in MASKS if earlier.has(part)} | masks
+        facts.told, facts.source = earlier.facts.told, earlier.facts.source
+        facts.split, known_before = earlier.facts.split or facts.split, earlier.facts.significant
+    if own := _mask_folder(found, extras.masks, only_study):
+        masks |= combine(read_mask_folder(own), contents.images["t2"].grid)
 
     credit = {"credit": extras.credit, "licence": extras.licence}
-    facts = contents.facts.model_copy(update=told)
     facts.source = facts.source.model_copy(update={k: v for k, v in credit.items() if v})
-    facts.image_mark = image_mark(contents.images["t2"])
+    facts.split = told.pop("split", facts.split)
+    facts.told = facts.told | told
+    facts = facts.model_copy(update=facts.told)
     notes = _settle_lesions(facts, masks, are_targets=contents.lesions_are_targets)
-    if facts.significant is None and extras.cancer_free and not notes:
-        facts.significant = False
+    if facts.significant is None and not notes:
+        facts.significant = False if extras.cancer_free else known_before
     volumes = contents.images | masks
     check_volumes(facts, volumes)
-
-    folder = data_set / found.name
-    if (folder / FACTS).exists():
-        earlier = read_case(folder).facts
-        if earlier.image_mark != facts.image_mark:
-            raise BadCase(f"{folder} holds another image. Remove it, or import into another set.")
-        facts.split = told.get("split") or earlier.split or facts.split
-    elif folder.exists():
-        raise BadCase(f"{folder} is in the way. Import into another folder.")
     write_case(folder, facts, volumes)
     return notes
+
+
+def _earlier_case(folder: Path, mark: str) -> Case | None:
+    if not folder.exists():
+        return None
+    if not (folder / FACTS).exists():
+        raise BadCase(f"{folder} is in the way. Import into another folder.")
+    if (case := read_case(folder)).facts.image_mark != mark:
+        raise BadCase(f"{folder} holds another image. Remove it, or import into another set.")
+    return case
+
+
+def _mask_folder(found: Found, masks: Path | None, only_study: bool) -> Path | None:
+    """The case's own or, for a patient with one study, the patient's."""
+    names = [found.name, *[Path(found.patient).name] * only_study]
+    return next((masks / name for name in names if masks and (masks / name).is_dir()), None)
 
 
 def _masks(contents: Contents) -> dict[str, Volume]:

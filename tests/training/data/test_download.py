@@ -13,7 +13,9 @@ from prostate_node.dicom_node.cli import app
 
 
 @pytest.fixture
-def bucket():
+def bucket(monkeypatch):
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("AWS_REGION", "us-east-1")
     columns = ["crdc_series_uuid", "instanceCount", "SeriesDescription"]
     index = pd.read_parquet(
         idc_index_data.IDC_INDEX_PARQUET_FILEPATH,

@@ -163,6 +163,20 @@ def test_importing_again_updates_labels_but_never_replaces_another_image(tmp_pat
     assert (cases["b"].facts.split, cases["b"].facts.significant) == ("test", False)
 
 
+def test_importing_again_loses_neither_a_label_nor_a_correction(tmp_path):
+    source = nnunet(tmp_path / "in", {"PZ": 1, "TZ": 2}, a=ZONES, b=ZONES, c=ZONES)
+    put(tmp_path / "masks/b/lesions.mha", LESION)
+    (tmp_path / "labels.csv").write_text("case,patient,label,site\na,P1,no,Here\n")
+    extras = {"table": tmp_path / "labels.csv", "masks": tmp_path / "masks", "credit": "Us"}
+    before, _ = imported(source, tmp_path / "set", **extras)
+    put(before["c"].file("zones"), np.roll(ZONES, 1, 2))
+    after, said = imported(source, tmp_path / "set")
+    assert after == before
+    assert (after["a"].facts.patient, after["b"].has("lesions")) == ("P1", True)
+    assert np.array_equal(after["c"].read("zones").voxels, np.roll(ZONES, 1, 2))
+    assert said.startswith("Note on c: It was edited in the set")
+
+
 def test_a_check_finds_later_damage_and_leaks(tmp_path):
     cases = [
         small_case(tmp_path / "a", 0, split="train"),
