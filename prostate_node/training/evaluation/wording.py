@@ -43,6 +43,8 @@ def shown(value: Any) -> str:
             return shown(middle)
         case {"value": middle, "low": low, "high": high}:
             return f"{shown(middle)} ({shown(low)} to {shown(high)})"
+        case float() if 0 < value < 0.001:
+            return "< 0.001"
         case float():
             return f"{value:.3f}" if abs(value) < 10 else f"{value:.1f}"
     return str(value)
