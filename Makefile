@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test weights card
+.PHONY: install demo test lint pytest weights card
 
 install: .venv/installed
 
@@ -14,11 +14,19 @@ demo: install
 	$(BIN)/prostate-node demo
 
 test: install
+	$(MAKE) --jobs 2 lint pytest
+
+lint:
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# One thread a process, and no handing of each large array back to the kernel.
+pytest:
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS=1 \
+	MALLOC_MMAP_THRESHOLD_=1000000000 MALLOC_TRIM_THRESHOLD_=1000000000 \
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 # The starter bundle, and the figures in its model card. Run it again to resume.
 # ProstateX-0000 and 0207 are for testing, and must never be given to `train`.

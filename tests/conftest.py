@@ -1,14 +1,36 @@
+from functools import lru_cache
+
+import numpy as np
 import pytest
 from hypothesis import settings
 
 from prostate_node import api
 from prostate_node.pipeline.models.manifest import load_series_model
+from prostate_node.pipeline.models.unet import UNet
 from prostate_node.training.phantom import make_phantom
 from prostate_node.training.phantom_dicom import phantom_study
 from tests.support.dicom import save
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _remember_predictions():
+    """Most tests show a network an image that it has just seen, which took most of their time."""
+    predict = UNet.predict
+
+    @lru_cache(maxsize=24)
+    def once(network, _device, pixels, shape, mirror):
+        return predict(network, np.frombuffer(pixels, np.float32).reshape(shape), mirror=mirror)
+
+    def remembered(network, channels, *, mirror):
+        device, pixels = network.head.weight.device, channels.tobytes()
+        return once(network, device, pixels, channels.shape, mirror).copy()
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(UNet, "predict", remembered)
+        yield
 
 
 @pytest.fixture(scope="session")

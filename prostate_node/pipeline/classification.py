@@ -12,14 +12,16 @@ from prostate_node.pipeline.region import Region
 
 
 def classify_patient(region: Region, anatomy: Anatomy, stage: PatientStage) -> Classification:
-    grid = anatomy.square_around(DIFFUSION_SAMPLING, field_mm=SLICE_FIELD_MM, margin_z_mm=0)
+    square = anatomy.square_around(DIFFUSION_SAMPLING, field_mm=SLICE_FIELD_MM, margin_z_mm=0)
+    grid = DIFFUSION_SAMPLING.on_slices_of(region.diffusion.adc_um2_s.grid, square)
     shares = zone_shares(anatomy.zones.cropped_to(grid), grid)
     through, slices = gland_slices(*region.diffusion.on(grid), shares)
     channels = slice_channels(slices)
     chances = np.stack([network.predict(channels) for network in stage.networks])
 
     centres = [grid.slice_at(z).centre_lps_mm for z in through]
-    t2_slices = anatomy.zones.grid.to_index(centres)[:, 0].round().astype(int).tolist()
+    t2 = anatomy.zones.grid
+    t2_slices = t2.to_index(centres)[:, 0].round().clip(0, t2.shape_zyx[0] - 1).astype(int).tolist()
     scores = zip(t2_slices, centres, chances.mean(0).tolist(), strict=True)
     return Classification(
         patient_score=stage.forest.score(patient_features(chances)),

@@ -9,6 +9,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy import ndimage
 
 Array = NDArray[Any]
 Box = tuple[slice, ...]
@@ -164,6 +165,14 @@ class Volume:
     def cropped_to(self, other: Grid, margin_zyx: ArrayLike = 0) -> "Volume":
         box = self.grid.box_under(other, margin_zyx)
         return Volume(self.voxels[box], self.grid.crop(box))
+
+    def on_nearest_slices(self, onto: Grid) -> Array:
+        """Interpolated within slices but never between them, so that nothing thin fades."""
+        start = self.grid.to_index(onto.origin_lps_mm)
+        steps = self.grid.to_index(onto.to_lps(np.eye(3))) - start
+        index = np.tensordot(steps.T, np.indices(onto.shape_zyx), 1) + start[:, None, None, None]
+        index[0] = np.floor(index[0] + 0.499)  # Halfway slices all go one way.
+        return np.asarray(ndimage.map_coordinates(self.voxels, index, order=1))
 
     def points_lps_mm(self) -> Array:
         """The centres of the voxels that are not zero."""

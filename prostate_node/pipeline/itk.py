@@ -23,7 +23,7 @@ def _placement(grid: Grid) -> tuple[list[float], list[float], list[float]]:
     return (
         grid.origin_lps_mm.tolist(),
         grid.spacing_zyx_mm[::-1].tolist(),
-        grid.axes_zyx[::-1].T.ravel().tolist(),
+        grid.axes_zyx[::-1].T.round(15).ravel().tolist(),  # ITK cannot invert a denormal.
     )
 
 

@@ -9,7 +9,6 @@ from scipy import ndimage
 from prostate_node.pipeline.anatomy import Anatomy
 from prostate_node.pipeline.findings import Assessment
 from prostate_node.pipeline.geometry import Array, Grid, Volume
-from prostate_node.pipeline.itk import resample
 from prostate_node.pipeline.measure import measure_lesion
 from prostate_node.pipeline.models.bundle import Stage
 from prostate_node.pipeline.models.plan import LesionPlan
@@ -29,7 +28,7 @@ def assess_lesions(
     box = t2_grid.box_under(region.high_b.grid)
     grid = t2_grid.crop(box)
     suspicion, adc_um2_s, high_b = (
-        resample(volume, grid)
+        volume.on_nearest_slices(grid)
         for volume in (_suspicion(region, stage), region.adc_um2_s, region.high_b)
     )
 
@@ -89,11 +88,13 @@ def _candidates(suspicion: Volume, gland: Array, plan: LesionPlan) -> tuple[Arra
 
 
 def _likeness_to_cancer(region: Region, core_lps_mm: Array, scorer: Scorer) -> float:
+    grid = region.high_b.grid
+    z, y, x = grid.to_index(core_lps_mm)
     patch = Grid.centred(
-        core_lps_mm,
+        grid.to_lps([round(z), y, x]),
         shape_zyx=(1, PATCH_MM, PATCH_MM),
-        spacing_zyx_mm=(region.high_b.grid.spacing_zyx_mm[0], 1, 1),
-        axes_zyx=region.high_b.grid.axes_zyx,
+        spacing_zyx_mm=(grid.spacing_zyx_mm[0], 1, 1),
+        axes_zyx=grid.axes_zyx,
     )
     (adc_um2_s,), (high_b,) = region.diffusion.on(patch)
     return scorer.score(describe_finding(adc_um2_s, high_b))

@@ -58,11 +58,8 @@ def _crop_pair(
     exam: Exam, pair: DiffusionPair, anatomy: Anatomy, sampling: Sampling, passed_over: list[str]
 ) -> Region:
     same_frame = pair.adc.frame_of_reference == exam.t2.frame_of_reference
-    grid = anatomy.grid_around(sampling, MARGIN_ZYX_MM)
-    shares = zone_shares(anatomy.zones.cropped_to(grid), grid)
-    gland = shares.sum(0) > 0.5
     if same_frame:  # Known from the headers, so no pixels are read in vain.
-        points = Volume(gland, grid).points_lps_mm()
+        points = anatomy.gland_lps_mm
         _check_coverage(pair, pair.adc.grid.contains(points) & pair.high_b.grid.contains(points))
 
     alignment = align(pair.adc.load(), anatomy)
@@ -72,6 +69,9 @@ def _crop_pair(
             "and could not be matched by their pixels."
         )
     whole_adc, whole_high_b = (alignment.place(scan.load()) for scan in (pair.adc, pair.high_b))
+    grid = sampling.on_slices_of(whole_adc.grid, anatomy.grid_around(sampling, MARGIN_ZYX_MM))
+    shares = zone_shares(anatomy.zones.cropped_to(grid), grid)
+    gland = shares.sum(0) > 0.5
     adc, high_b = (resample(whole, grid, outside=np.nan) for whole in (whole_adc, whole_high_b))
     imaged = ~np.isnan(adc + high_b)
     coverage = _check_coverage(pair, imaged[gland])

@@ -139,7 +139,7 @@ def test_a_doubtful_study_is_declined_with_the_cause(damage, cause, images, anal
     result = analyze(damage(images))
     assert result.record["outcome"] == "declined"
     assert cause in result.record["reason"]
-    assert result.dicom_files == []
+    assert [file.name for file in result.dicom_files] == ["not-analysed.dcm"]
 
 
 def test_a_broken_file_in_an_unused_series_changes_nothing(images, phantom_result, tmp_path):
@@ -148,7 +148,8 @@ def test_a_broken_file_in_an_unused_series_changes_nothing(images, phantom_resul
     for name, length in (("0000.dcm", 300), ("0001.dcm", 5000)):
         (folder / name).write_bytes((folder / name).read_bytes()[:length])
     (result,) = api.analyze(folder, out=tmp_path / "out")
-    assert result.record | {"timings_s": 0} == phantom_result.record | {"timings_s": 0}
+    times = {"timings_s": 0, "issued_at": 0}
+    assert result.record | times == phantom_result.record | times
 
 
 def test_protocol_and_coverage_shortfalls_are_warned_of(images, analyze):

@@ -7,13 +7,14 @@ import pytest
 
 from prostate_node import api
 from tests.support import forms
-from tests.support.dicom import load, save, series
+from tests.support.dicom import load, save
 from tests.support.outside import data, program
 
 
 @pytest.fixture
 def study():
-    return series(load(data("studies", "ProstateX-0000")), 4, 6, 7, 8)
+    folders = sorted(data("studies", "ProstateX-0000").glob("00[4678]-*"))
+    return [image for folder in folders for image in load(folder)]
 
 
 @pytest.fixture(scope="module")

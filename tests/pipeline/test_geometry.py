@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -84,3 +86,27 @@ def test_a_volume_file_keeps_its_place(suffix, tmp_path):
     read = read_volume(tmp_path / f"v.{suffix}")
     assert read.grid.matches(grid)
     assert read.voxels.ravel().tolist() == list(range(24))
+
+
+@given(grids(), st.floats(-0.5, 0.5))
+def test_one_bright_slice_keeps_its_brightness_on_shifted_slices(grid, shift):
+    bright = np.zeros(grid.shape_zyx, np.float32)
+    bright[1] = 1
+    shifted = grid.moved(np.eye(3), shift * grid.spacing_zyx_mm[0] * grid.axes_zyx[0])
+    through = Volume(bright, grid).on_nearest_slices(shifted)[:, 1, 1]
+    assert sorted(through)[-2:] == pytest.approx([0, 1], abs=1e-5)
+
+
+@given(grids(), triples(-9, 9))
+def test_a_region_lies_on_the_diffusion_slices_wherever_the_t2s_are(diffusion, offset):
+    diffusion = replace(diffusion, spacing_zyx_mm=np.array([3.6, 2, 2]))
+    like = Grid.centred(
+        diffusion.centre_lps_mm + offset,
+        shape_zyx=(20, 60, 60),
+        spacing_zyx_mm=(3, 1, 1),
+        axes_zyx=np.eye(3)[::-1],
+    )
+    grid = Sampling(1, 3).on_slices_of(diffusion, like)
+    slices = diffusion.to_index(grid.to_lps([[0, 0, 0], [5, 59, 0], [9, 0, 59]]))[:, 0]
+    assert slices == pytest.approx(slices.round(), abs=1e-6)
+    assert grid.extent_zyx_mm == pytest.approx(like.extent_zyx_mm, abs=3.6)

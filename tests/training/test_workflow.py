@@ -11,8 +11,10 @@ from statistics import fmean
 
 import pydicom
 import pytest
+from typer.testing import CliRunner
 
 from prostate_node import api
+from prostate_node.dicom_node.cli import app
 from prostate_node.pipeline.errors import UsageError
 from prostate_node.pipeline.models.manifest import read_manifest
 from prostate_node.training.data.cases import read_set
@@ -30,8 +32,8 @@ from tests.support.peers import cli
 
 
 def succeed(*arguments):
-    run = cli(*arguments)
-    assert run.returncode == 0, run.stdout + run.stderr
+    run = CliRunner().invoke(app, [*map(str, arguments)], catch_exceptions=False)
+    assert run.exit_code == 0, run.output
     return run.stdout
 
 

@@ -10,6 +10,7 @@ from prostate_node.pipeline.geometry import Array, Grid
 # Slices this far apart are used as acquired: interpolating between thick slices blurs the
 # capsule, and the networks train across the whole range.
 NATIVE_SLICE_SPACING_MM = (2.4, 4.6)
+MORE_SLICES = 1000
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,15 @@ class Sampling:
             spacing_zyx_mm=[slice_mm, self.pixel_mm, self.pixel_mm],
             axes_zyx=axes,
         )
+
+    def on_slices_of(self, images: Grid, like: Grid) -> Grid:
+        """A grid over the space of `like`, on the slices of `images` and on more like them.
+
+        Between two diffusion slices, a lesion that shows on one has half its contrast.
+        """
+        depth, height, width = images.shape_zyx
+        more = slice(-MORE_SLICES, depth + MORE_SLICES), slice(0, height), slice(0, width)
+        return self.grid_around(images.crop(more), like.centre_lps_mm, like.extent_zyx_mm)
 
 
 DIFFUSION_SAMPLING = Sampling(pixel_mm=1.0, slice_mm=3.0)

@@ -15,7 +15,10 @@ from prostate_node.pipeline.dicom.studies import each_study, read_studies
 from prostate_node.pipeline.dicom.tags import Tags
 from prostate_node.pipeline.dicom.vendors import read_b_value
 from prostate_node.pipeline.errors import Declined
-from prostate_node.reporting.sources import slice_stand_ins, study_header
+from prostate_node.reporting.header import copy_header
+from prostate_node.reporting.objects import Maker
+from prostate_node.reporting.revision import Revision
+from prostate_node.reporting.sources import slice_stand_ins
 from prostate_node.training.phantom_dicom import phantom_study
 from tests.support import forms
 from tests.support.dicom import change, copied, map_pixels, save, series
@@ -76,7 +79,9 @@ def read_t2(folder, series_model):
         with contextlib.suppress(Declined):
             scan = select_exam(study, series_model, AUTOMATIC).t2
             scan.read()
-            slice_stand_ins(scan, study_header(scan))
+            slice_stand_ins(
+                scan, Maker(copy_header(read_dataset(scan.frames[0].file)), Revision("", 1, None))
+            )
             yield scan
 
 
