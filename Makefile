@@ -26,7 +26,7 @@ lint:
 pytest:
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS=1 \
 	MALLOC_MMAP_THRESHOLD_=1000000000 MALLOC_TRIM_THRESHOLD_=1000000000 \
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 # The starter bundle, and the figures in its model card. Run it again to resume.
 # ProstateX-0000 and 0207 are for testing, and must never be given to `train`.

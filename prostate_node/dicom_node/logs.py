@@ -12,6 +12,6 @@ def silence_header_warnings() -> None:
 def log_to_stderr() -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
-    for name, level in (("prostate_node", logging.INFO), ("apscheduler", logging.ERROR)):
+    for name in ("prostate_node", "apscheduler"):
         logging.getLogger(name).addHandler(handler)
-        logging.getLogger(name).setLevel(level)
+    logging.getLogger("prostate_node").setLevel(logging.INFO)

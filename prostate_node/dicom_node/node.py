@@ -24,6 +24,8 @@ from prostate_node.reporting.order import Order
 log = logging.getLogger(__name__)
 
 TICK_S = 0.25
+# It warns of every tick that finds the last delivery still under way.
+logging.getLogger("apscheduler").setLevel(logging.ERROR)
 
 
 @dataclass(frozen=True)

@@ -166,13 +166,19 @@ class Volume:
         box = self.grid.box_under(other, margin_zyx)
         return Volume(self.voxels[box], self.grid.crop(box))
 
-    def on_nearest_slices(self, onto: Grid) -> Array:
-        """Interpolated within slices but never between them, so that nothing thin fades."""
+    def on_nearest_slices(self, onto: Grid, where: Array | None = None) -> Array:
+        """Interpolated within slices but never between them, so that nothing thin fades.
+
+        Given `where`, the other voxels are left at 0.
+        """
+        where = np.ones(onto.shape_zyx, bool) if where is None else where
         start = self.grid.to_index(onto.origin_lps_mm)
         steps = self.grid.to_index(onto.to_lps(np.eye(3))) - start
-        index = np.tensordot(steps.T, np.indices(onto.shape_zyx), 1) + start[:, None, None, None]
+        index = np.einsum("ij,in->jn", steps, np.nonzero(where)) + start[:, None]
         index[0] = np.floor(index[0] + 0.499)  # Halfway slices all go one way.
-        return np.asarray(ndimage.map_coordinates(self.voxels, index, order=1))
+        values = np.zeros(onto.shape_zyx, np.float32)
+        values[where] = ndimage.map_coordinates(self.voxels, index, order=1)
+        return values
 
     def points_lps_mm(self) -> Array:
         """The centres of the voxels that are not zero."""

@@ -27,9 +27,10 @@ def assess_lesions(
     t2_grid = anatomy.zones.grid
     box = t2_grid.box_under(region.high_b.grid)
     grid = t2_grid.crop(box)
-    suspicion, adc_um2_s, high_b = (
-        volume.on_nearest_slices(grid)
-        for volume in (_suspicion(region, stage), region.adc_um2_s, region.high_b)
+    suspicion = _suspicion(region, stage).on_nearest_slices(grid)
+    adc_um2_s, high_b = (
+        volume.on_nearest_slices(grid, where=suspicion > stage.plan.threshold)
+        for volume in (region.adc_um2_s, region.high_b)
     )
 
     def score_of(mask: Array) -> float:

@@ -77,8 +77,11 @@ class Views:
 
     def _outline(self, mask: Array, z: int, *, smoothing: int = 1, width: int = 1) -> Array:
         """Just outside the mask, so that it hides nothing of it."""
-        inside = ndimage.uniform_filter(self._on_square(mask, z), smoothing) > 0.45
-        return np.asarray(ndimage.binary_dilation(inside, iterations=width) & ~inside)
+        grown = inside = ndimage.uniform_filter(self._on_square(mask, z), smoothing) > 0.45
+        for _ in range(width):  # Faster than `binary_dilation`.
+            shifted = [np.roll(grown, step, axis) for step in (-1, 1) for axis in (0, 1)]
+            grown = np.any(shifted, axis=0)
+        return np.asarray(grown & ~inside)
 
     def _on_square(self, of_slice: Array, z: int) -> Array:
         volume = Volume(of_slice[None], self._t2.grid.slice_at(z))

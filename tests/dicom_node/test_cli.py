@@ -14,7 +14,7 @@ from tests.support.peers import cli
 
 def test_the_demo_says_it_is_synthetic_and_ends_with_a_table_and_a_picture(tmp_path):
     run = cli("demo", cwd=tmp_path)
-    assert run.returncode == 0, run.stderr
+    assert (run.returncode, run.stderr) == (0, "")
     assert "SYNTHETIC" in run.stdout
     assert run.stdout.count("The PACS got back") == 6
     assert "right middle" in run.stdout.partition("Sextants")[2]

@@ -9,7 +9,7 @@ from prostate_node.pipeline.errors import UsageError
 from prostate_node.pipeline.models.manifest import STARTER, editing_manifest
 from prostate_node.training.evaluation.evaluate import Trial, evaluate
 from prostate_node.training.evaluation.leakage import Memory
-from tests.support.cases import LESION, ZONES, block, put, small_case
+from tests.support.cases import LESION, ZONES, block, imported, put, small_case
 
 
 def score(tmp_path, **options):
@@ -69,6 +69,17 @@ def test_masks_are_scored_by_sextant_and_under_both_rules(tmp_path):
     assert "&lt;b&gt;one" in page
     assert "<script>" not in page
     assert page.count('src="data:image/png') == page.count("src=") == 4
+
+
+def test_the_results_of_analyze_are_predictions(phantom, phantom_folder, phantom_result, tmp_path):
+    for part in ("zones", "lesions"):
+        put(tmp_path / f"masks/PHANTOM/{part}.nii.gz", getattr(phantom, part))
+    imported(phantom_folder, tmp_path / "set", masks=tmp_path / "masks")
+    trial = Trial(predictions=phantom_result.folder.parent)
+    (case,) = evaluate([tmp_path / "set"], trial, tmp_path / "out", print)["each_case"].values()
+    assert (case["patient_outcome"], case["dice"]["gland"] > 0.85) == ("tp", True)
+    assert case["top_lesion_score"] == phantom_result.record["lesions"][0]["score"]
+    assert case["patient_score"] == phantom_result.record["patient_score"]
 
 
 def test_a_file_of_zones_is_scored_as_anatomy(tmp_path):
