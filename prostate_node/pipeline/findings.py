@@ -83,9 +83,8 @@ class Assessment:
 
     inputs: DiffusionPair
     diffusion: Diffusion
-    adc_um2_s: Volume
-    """As it was searched: aligned with the T2, around the gland."""
     high_b: Volume
+    """As it was searched: aligned with the T2, around the gland."""
     suspicion: Volume
     mask: Volume
     """Lesion numbers on the T2 grid."""

@@ -52,7 +52,6 @@ def assess_lesions(
     return Assessment(
         inputs=region.inputs,
         diffusion=region.diffusion,
-        adc_um2_s=region.adc_um2_s,
         high_b=region.high_b,
         suspicion=Volume(suspicion, grid),
         mask=Volume(numbers, t2_grid),
