@@ -60,6 +60,11 @@ def zone_shares(zones: Volume, onto: Grid) -> Array:
     return np.stack([resample(Volume(zones.voxels == zone, zones.grid), onto) for zone in Zone])
 
 
+def search_grid(t2: Grid, sampling: Sampling) -> Grid:
+    field = np.minimum(t2.upright_extent_zyx_mm, SEARCH_FIELD_ZYX_MM)
+    return sampling.grid_around(t2, t2.centre_lps_mm, field)
+
+
 def segment_anatomy(t2: Volume, stage: Stage[Plan, UNet]) -> Anatomy:
     """Search the whole field, then look again with the gland in the middle.
 
@@ -67,8 +72,7 @@ def segment_anatomy(t2: Volume, stage: Stage[Plan, UNet]) -> Anatomy:
     patient lay.
     """
     sampling, threshold = stage.plan.sampling, stage.plan.threshold
-    field = np.minimum(t2.grid.upright_extent_zyx_mm, SEARCH_FIELD_ZYX_MM)
-    grid = sampling.grid_around(t2.grid, t2.grid.centre_lps_mm, field)
+    grid = search_grid(t2.grid, sampling)
     found = _surest_part(_look(t2, grid, stage.networks[0], mirror=False).sum(0), threshold)
 
     centre, size = t2.grid.upright_bounds(Volume(found, grid).points_lps_mm())

@@ -17,6 +17,12 @@ Box = tuple[slice, ...]
 LEFT, POSTERIOR, SUPERIOR = np.eye(3)
 
 
+def bounding_box(mask: Array) -> Box:
+    """Of a boolean mask that is not empty."""
+    (box,) = ndimage.find_objects(mask.view(np.uint8))
+    return tuple(box)
+
+
 def slice_axes(orientation: ArrayLike) -> Array:
     """The z, y and x axes of slices with this ImageOrientationPatient."""
     along_row, down_column = np.reshape(orientation, (2, 3))
@@ -146,6 +152,15 @@ class Grid:
     def slice_at(self, z: int) -> Self:
         return replace(
             self, shape_zyx=(1, *self.shape_zyx[1:]), origin_lps_mm=self.to_lps([z, 0, 0])
+        )
+
+    def square_on(self, z: int, centre_lps_mm: Array, *, pixels: int, pixel_mm: float) -> Self:
+        """An upright square in slice z, about the point of it that is nearest to that centre."""
+        return self.centred(
+            self.to_lps([z, *self.to_index(centre_lps_mm)[1:]]),
+            shape_zyx=(1, pixels, pixels),
+            spacing_zyx_mm=(self.spacing_zyx_mm[0], pixel_mm, pixel_mm),
+            axes_zyx=self.upright_axes_zyx,
         )
 
     def box_under(self, other: "Grid", margin_zyx: ArrayLike = 0) -> Box:

@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from prostate_node.pipeline.anatomy import Anatomy
 from prostate_node.pipeline.findings import Assessment
-from prostate_node.pipeline.geometry import Array, Grid, Volume
+from prostate_node.pipeline.geometry import Array, Volume
 from prostate_node.pipeline.measure import measure_lesion
 from prostate_node.pipeline.models.bundle import Stage
 from prostate_node.pipeline.models.plan import LesionPlan
@@ -89,12 +89,7 @@ def _candidates(suspicion: Volume, gland: Array, plan: LesionPlan) -> tuple[Arra
 
 def _likeness_to_cancer(region: Region, core_lps_mm: Array, scorer: Scorer) -> float:
     grid = region.high_b.grid
-    z, y, x = grid.to_index(core_lps_mm)
-    patch = Grid.centred(
-        grid.to_lps([round(z), y, x]),
-        shape_zyx=(1, PATCH_MM, PATCH_MM),
-        spacing_zyx_mm=(grid.spacing_zyx_mm[0], 1, 1),
-        axes_zyx=grid.axes_zyx,
-    )
+    z = round(grid.to_index(core_lps_mm)[0])
+    patch = grid.square_on(z, core_lps_mm, pixels=PATCH_MM, pixel_mm=1)
     (adc_um2_s,), (high_b,) = region.diffusion.on(patch)
     return scorer.score(describe_finding(adc_um2_s, high_b))

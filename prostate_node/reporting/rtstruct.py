@@ -10,7 +10,7 @@ from scipy import ndimage
 
 from prostate_node.pipeline.exam import Scan
 from prostate_node.pipeline.findings import Findings
-from prostate_node.pipeline.geometry import Array
+from prostate_node.pipeline.geometry import Array, bounding_box
 from prostate_node.reporting import wording
 from prostate_node.reporting.names import RTSTRUCT
 from prostate_node.reporting.objects import Maker, citation, item
@@ -77,7 +77,7 @@ def make_structures(findings: Findings, maker: Maker) -> Dataset:
 
 def _contours(mask: Array, t2: Scan) -> Iterator[Dataset]:
     """Along the voxels' edges. Holes are filled, since systems disagree on how to read them."""
-    (box,) = ndimage.find_objects(mask.view(np.uint8))
+    box = bounding_box(mask)
     corner_yx = np.array([box[1].start, box[2].start]) - 1
     padded = np.pad(mask[box], [(0, 0), (1, 1), (1, 1)])
     for z, section in enumerate(padded, box[0].start):

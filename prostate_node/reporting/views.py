@@ -88,12 +88,8 @@ class Views:
         return np.asarray(resample(volume, self._square(z))[0])
 
     def _square(self, z: int) -> Grid:
-        grid = self._findings.zones.grid
-        return Grid.centred(
-            grid.to_lps([z, *grid.to_index(self._centre)[1:]]),
-            shape_zyx=(1, PANEL_PIXELS, PANEL_PIXELS),
-            spacing_zyx_mm=(grid.spacing_zyx_mm[0], self._pixel_mm, self._pixel_mm),
-            axes_zyx=grid.upright_axes_zyx,
+        return self._t2.grid.square_on(
+            z, self._centre, pixels=PANEL_PIXELS, pixel_mm=self._pixel_mm
         )
 
 

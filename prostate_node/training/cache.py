@@ -8,8 +8,8 @@ import numpy as np
 
 from prostate_node import __version__
 from prostate_node.pipeline.anatomy import (
-    SEARCH_FIELD_ZYX_MM,
     Anatomy,
+    search_grid,
     segment_anatomy,
     zone_shares,
 )
@@ -68,8 +68,7 @@ def gland_array(case: Case, model: Callable[[], Stage[Plan, UNet]]) -> tuple[Arr
 
 def _anatomy_array(sampling: Sampling, case: Case) -> Array:
     t2, zones = case.exam(diffusion=False).t2.load(), case.read("zones")
-    field = np.minimum(t2.grid.upright_extent_zyx_mm, SEARCH_FIELD_ZYX_MM)
-    grid = sampling.grid_around(t2.grid, t2.grid.centre_lps_mm, field)
+    grid = search_grid(t2.grid, sampling)
     image, unzoned = resample(t2, grid), Volume(zones.voxels == UNZONED, zones.grid)
     shares = [
         *zone_shares(zones, grid),

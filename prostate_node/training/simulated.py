@@ -1,7 +1,6 @@
 """A data set of simulated patients, to see whether a bundle has learnt anything."""
 
 from collections.abc import Sequence
-from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +8,7 @@ import numpy as np
 from prostate_node.pipeline.errors import Declined, UnusableDiffusion, UsageError
 from prostate_node.pipeline.geometry import Volume
 from prostate_node.pipeline.itk import resample
-from prostate_node.pipeline.models.bundle import load_anatomy
+from prostate_node.pipeline.models.bundle import starter_anatomy
 from prostate_node.pipeline.models.manifest import STARTER
 from prostate_node.pipeline.models.preprocessing import STANDARD_B_VALUE
 from prostate_node.training.cache import gland_array
@@ -22,15 +21,12 @@ from prostate_node.training.teaching import lesion_cases, populations_for
 def simulate_set(cases: Sequence[Case], out: Path, *, patients: int, seed: int) -> None:
     """Each counts as its background's patient, so none can pass for unseen. T2 is not painted."""
     _, backgrounds = lesion_cases([case for case in cases if not case.facts.simulated], "simulated")
-    populations, anatomy = (
-        populations_for("simulated", STARTER),
-        cache(partial(load_anatomy, STARTER)),
-    )
+    populations = populations_for("simulated", STARTER)
     assert populations
     backgrounds = backgrounds[:patients]
     for place, case in enumerate(backgrounds):
         try:
-            background, grid = gland_array(case, anatomy)
+            background, grid = gland_array(case, starter_anatomy)
         except (Declined, UnusableDiffusion) as why:
             raise UsageError(f"{case.name} cannot be a background. {why}") from why
         t2 = case.read("t2")

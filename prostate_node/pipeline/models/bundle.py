@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -77,6 +78,11 @@ def load_bundle(folder: str | Path = STARTER) -> Bundle:
 
 def load_anatomy(folder: Path) -> Stage[Plan, UNet]:
     return _load(folder, "anatomy", read_manifest(folder).stages.anatomy, _unet)
+
+
+@cache
+def starter_anatomy() -> Stage[Plan, UNet]:
+    return load_anatomy(STARTER)
 
 
 def _unet(plan: Plan) -> UNet:

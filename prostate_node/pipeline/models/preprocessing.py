@@ -5,7 +5,7 @@ from enum import IntEnum
 import numpy as np
 from scipy import ndimage
 
-from prostate_node.pipeline.geometry import Array, Box
+from prostate_node.pipeline.geometry import Array, Box, bounding_box
 
 # T2 is standardised by a central square this many pixels wide, so that the air and fat of a
 # large field of view do not shift it.
@@ -82,8 +82,7 @@ def resized(channels: Array, shape: tuple[int, ...]) -> Array:
 
 
 def gland_box(zone_shares: Array) -> Box:
-    (box,) = ndimage.find_objects((zone_shares.sum(0) > 0.5).view(np.uint8))
-    return tuple(box)
+    return bounding_box(zone_shares.sum(0) > 0.5)
 
 
 def as_cube(channels: Array, box: Box) -> Array:

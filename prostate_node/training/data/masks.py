@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from scipy import ndimage
 
-from prostate_node.pipeline.geometry import Grid, Volume
+from prostate_node.pipeline.geometry import Grid, Volume, bounding_box
 from prostate_node.pipeline.itk import read_volume, resample
 from prostate_node.training.data.cases import UNZONED, BadCase
 
@@ -99,7 +99,7 @@ def fill_zones(zones: Volume, holes: np.ndarray) -> Volume:
     known = (zones.voxels > 0) & ~holes
     if not (holes.any() and known.any()):
         return zones
-    (box,) = ndimage.find_objects((known | holes).view(np.uint8))
+    box = bounding_box(known | holes)
     nearest = ndimage.distance_transform_edt(
         ~known[box], zones.grid.spacing_zyx_mm, return_distances=False, return_indices=True
     )

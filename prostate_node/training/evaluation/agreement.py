@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from prostate_node.pipeline.geometry import Array
+from prostate_node.pipeline.geometry import Array, bounding_box
 
 
 class Agreement(NamedTuple):
@@ -22,7 +22,7 @@ def agreement(predicted: Array, reference: Array, spacing_zyx_mm: Array) -> Agre
     if not (predicted.any() and reference.any()):
         overlap = 0.0 if predicted.any() or reference.any() else np.nan
         return Agreement(overlap, overlap, overlap, np.nan, np.nan)
-    (box,) = ndimage.find_objects((predicted | reference).view(np.uint8))
+    box = bounding_box(predicted | reference)
     a, b = predicted[box], reference[box]
     both, total = int((a & b).sum()), int(a.sum() + b.sum())
     here, there = (np.argwhere(m & ~ndimage.binary_erosion(m)) * spacing_zyx_mm for m in (a, b))

@@ -3,19 +3,15 @@
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-import numpy as np
-
-from prostate_node.pipeline.anatomy import Anatomy, segment_anatomy
-from prostate_node.pipeline.errors import Declined, UsageError
-from prostate_node.pipeline.geometry import Grid, Volume
-from prostate_node.pipeline.models.bundle import load_anatomy, load_bundle
+from prostate_node.pipeline.errors import UsageError
+from prostate_node.pipeline.geometry import Grid
+from prostate_node.pipeline.models.bundle import load_bundle
 from prostate_node.pipeline.models.manifest import STARTER
-from prostate_node.pipeline.models.preprocessing import Zone
 from prostate_node.training.data.cases import Case, Split, read_sets
 from prostate_node.training.data.importing import import_unless_sets
 from prostate_node.training.data.splits import in_split
@@ -34,8 +30,6 @@ from prostate_node.training.parallel import each
 
 FIGURES, PAGE = "evaluation.json", "report.html"
 WORST_SHOWN, KNOWN_SHOWN = 6, 10
-
-_starter_anatomy = cache(partial(load_anatomy, STARTER))
 
 
 @dataclass(frozen=True)
@@ -72,7 +66,7 @@ def evaluate(
 
         def score(case: Case) -> tuple[Scored, View]:
             t2 = case.read("t2")
-            return score_case(case, t2, predictor(case, t2.grid), _find_gland)
+            return score_case(case, t2, predictor(case, t2.grid))
 
         cohort: list[Scored] = []
         worst: list[tuple[Scored, View]] = []
@@ -155,11 +149,3 @@ def _from_folder(folder: Path, cases: list[Case], trial: Trial) -> _Subject:
         "training_patients_unknown": ["predictions"],
     }
     return _Subject(cases, predictor, about)
-
-
-def _find_gland(t2: Volume) -> Anatomy:
-    """For sextants alone. Where there is none to be found, they are those of the whole image."""
-    try:
-        return segment_anatomy(t2, _starter_anatomy())
-    except Declined:
-        return Anatomy(t2, Volume(np.full(t2.grid.shape_zyx, Zone.TRANSITION, np.uint8), t2.grid))

@@ -1,17 +1,17 @@
 """Hold one prediction against its case, and keep only numbers and one small picture."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
 
-from prostate_node.pipeline.anatomy import Anatomy
-from prostate_node.pipeline.errors import UsageError
+from prostate_node.pipeline.anatomy import Anatomy, segment_anatomy
+from prostate_node.pipeline.errors import Declined, UsageError
 from prostate_node.pipeline.findings import Gland, Lesion
-from prostate_node.pipeline.geometry import Array, Grid, Volume
+from prostate_node.pipeline.geometry import Array, Volume, bounding_box
 from prostate_node.pipeline.itk import resample
 from prostate_node.pipeline.measure import measure_gland, measure_lesion
+from prostate_node.pipeline.models.bundle import starter_anatomy
 from prostate_node.pipeline.models.preprocessing import GLAND_ADC_UM2_S, Zone, adc_factor
 from prostate_node.training.data.cases import UNZONED, Case
 from prostate_node.training.evaluation.agreement import Agreement, agreement
@@ -54,9 +54,7 @@ class View:
     lesions: Array
 
 
-def score_case(
-    case: Case, t2: Volume, predicted: Prediction, find_gland: Callable[[Volume], Anatomy]
-) -> tuple[Scored, View]:
+def score_case(case: Case, t2: Volume, predicted: Prediction) -> tuple[Scored, View]:
     """Sextants are those of the reference gland, else of the predicted one, else of ours."""
     grid, nothing = t2.grid, np.zeros(t2.grid.shape_zyx, np.uint8)
     zones = case.read("zones").voxels if case.has("zones") else nothing
@@ -64,7 +62,7 @@ def score_case(
     our_zones = nothing if predicted.zones is None else predicted.zones
     marks = nothing if predicted.lesions is None else predicted.lesions
     known = next((mask for mask in (zones, our_zones) if mask.any()), None)
-    anatomy = find_gland(t2) if known is None else _anatomy(t2, known)
+    anatomy = _find_gland(t2) if known is None else _anatomy(t2, known)
 
     pairs = {}
     if zones.any() and predicted.zones is not None:
@@ -92,6 +90,14 @@ def score_case(
     return scored, _view(case, anatomy, [our_zones > 0, zones > 0], [marks > 0, cancer & searched])
 
 
+def _find_gland(t2: Volume) -> Anatomy:
+    """For sextants alone. Where there is none to be found, they are those of the whole image."""
+    try:
+        return segment_anatomy(t2, starter_anatomy())
+    except Declined:
+        return Anatomy(t2, Volume(np.full(t2.grid.shape_zyx, Zone.TRANSITION, np.uint8), t2.grid))
+
+
 def _anatomy(t2: Volume, zones: Array) -> Anatomy:
     return Anatomy(t2, Volume(np.minimum(zones, Zone.TRANSITION), t2.grid))
 
@@ -101,9 +107,7 @@ def _detections(
 ) -> Detections:
     if len(scores) > MAX_MARKS:
         raise UsageError(f"{case.name} has {len(scores)} predicted lesions; at most {MAX_MARKS}.")
-    (box,) = ndimage.find_objects(
-        ((marks > 0) | cancer | (anatomy.zones.voxels > 0)).view(np.uint8)
-    )
+    box = bounding_box((marks > 0) | cancer | (anatomy.zones.voxels > 0))
     grid, marks = anatomy.zones.grid.crop(box), marks[box]
     cancers, count = ndimage.label(cancer[box], TOUCHING)
     adc_um2_s = np.full(grid.shape_zyx, np.nan)
@@ -129,12 +133,8 @@ def _view(case: Case, anatomy: Anatomy, glands: list[Array], lesions: list[Array
         (m for m in (lesions[0] ^ lesions[1], glands[0] ^ glands[1]) if m.any()), glands[0]
     )
     z = int(differing.sum(axis=(1, 2)).argmax())
-    square = Grid.centred(
-        grid.to_lps([z, *grid.to_index(anatomy.gland_lps_mm.mean(0))[1:]]),
-        shape_zyx=(1, VIEW_PIXELS, VIEW_PIXELS),
-        spacing_zyx_mm=(grid.spacing_zyx_mm[0], *[VIEW_MM / VIEW_PIXELS] * 2),
-        axes_zyx=grid.upright_axes_zyx,
-    )
+    centre = anatomy.gland_lps_mm.mean(0)
+    square = grid.square_on(z, centre, pixels=VIEW_PIXELS, pixel_mm=VIEW_MM / VIEW_PIXELS)
 
     def shares(masks: list[Array]) -> Array:
         return np.concatenate([resample(Volume(mask, grid), square) for mask in masks])
