@@ -14,8 +14,8 @@ from pydicom.uid import EncapsulatedPDFStorage
 
 from prostate_node import api
 from prostate_node.dicom_node.demonstration import LOOPBACK, NODE, PACS, loopback_node
-from prostate_node.dicom_node.listener import Received
 from prostate_node.dicom_node.logs import silence_header_warnings
+from prostate_node.dicom_node.network.received import Received
 
 COMMAND = Path(sys.executable).with_name("prostate-node")
 RUNS = 3

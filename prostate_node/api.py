@@ -110,6 +110,13 @@ def analyze_study(
     return _run(read, folder, models, study, order, started)
 
 
+def decline_study(study: Study, folder: Path, models: Bundle, order: Order, reason: str) -> Result:
+    def refuse() -> Exam:
+        raise Declined(reason)
+
+    return _run(refuse, folder, models, study, order, perf_counter())
+
+
 def _run(
     read: Callable[[], Exam],
     folder: Path,

@@ -7,12 +7,17 @@ from hypothesis import settings
 from prostate_node import api
 from prostate_node.pipeline.models.manifest import load_series_model
 from prostate_node.pipeline.models.unet import UNet
+from prostate_node.reporting.views import Views
 from prostate_node.training.phantom import make_phantom
 from prostate_node.training.phantom_dicom import phantom_study
 from tests.support.dicom import save
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--long", action="store_true", help="The fault runs in full: an hour or so.")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -31,6 +36,18 @@ def _remember_predictions():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(UNet, "predict", remembered)
         yield
+
+
+@pytest.fixture
+def one_overlay_slice(monkeypatch):
+    """For tests that never look at the overlay, whose other slices take a third of their time."""
+    begin = Views.__init__
+
+    def begin_briefly(views, findings):
+        begin(views, findings)
+        del views.slices[1:]
+
+    monkeypatch.setattr(Views, "__init__", begin_briefly)
 
 
 @pytest.fixture(scope="session")

@@ -13,18 +13,21 @@ from tempfile import TemporaryDirectory
 import pydicom
 from pydicom.dataset import Dataset
 
-from prostate_node.dicom_node.database import OutboxRow, StudyRow
-from prostate_node.dicom_node.ledger import Ledger
-from prostate_node.dicom_node.listener import Listener, Received
+from prostate_node.dicom_node.network.dimse import DimseRemote
+from prostate_node.dicom_node.network.listener import Listener
+from prostate_node.dicom_node.network.received import Received
 from prostate_node.dicom_node.node import Node, running_node
-from prostate_node.dicom_node.sender import store
 from prostate_node.dicom_node.settings import (
     Caller,
     Destination,
+    Limits,
     ListenerSettings,
     Settings,
     StudySettings,
 )
+from prostate_node.dicom_node.state.store import Store
+from prostate_node.dicom_node.state.tables import StudyRow
+from prostate_node.dicom_node.work.messages import FAILED
 from prostate_node.pipeline.dicom.files import open_files, read_datasets
 from prostate_node.pipeline.dicom.frames import MR_CLASSES
 from prostate_node.pipeline.errors import UsageError
@@ -61,9 +64,10 @@ def round_trip(images: Sequence[Dataset], out: Path) -> list[RoundTrip]:
     with TemporaryDirectory(prefix="prostate-node-") as data_dir:
         with loopback_node(Path(data_dir), inbox.append, quiet_s=0.5) as node:
             to_node = Destination(name="node", ae_title=NODE, host=LOOPBACK, port=node.port)
-            if refusals := set(filter(None, store(images, to_node, calling=PACS))):
+            outcomes = DimseRemote(to_node, PACS, Limits()).store(images)
+            if refusals := {str(failure) for failure in outcomes if failure}:
                 raise RuntimeError("; ".join(refusals))
-            studies = _wait_until_done(node.ledger, limit=len(images))
+            studies = _wait_until_done(node.store, limit=len(images))
         return [_collect(study, Path(data_dir), out, inbox) for study in studies]
 
 
@@ -71,13 +75,13 @@ def round_trip(images: Sequence[Dataset], out: Path) -> list[RoundTrip]:
 def loopback_node(
     data_dir: Path, on_result: Callable[[Received], None], *, quiet_s: float
 ) -> Iterator[Node]:
-    """A node that delivers to a stand-in PACS, both on free ports."""
-    with closing(Listener(_listener(PACS, caller=NODE), on_result)) as pacs:
+    """A node that delivers to a stand-in PACS, both on free ports. It waits for no series."""
+    with closing(Listener(_listener(PACS, caller=NODE), Limits(), on_result)) as pacs:
         # Built directly, so that the environment cannot point it at a real node's folder or PACS.
         settings = Settings.model_construct(
             data_dir=data_dir,
             listener=_listener(NODE, caller=PACS),
-            studies=StudySettings(quiet_s=quiet_s),
+            studies=StudySettings(quiet_s=quiet_s, substitutes_s=0, deadline_s=0),
             destinations=(Destination(name="pacs", ae_title=PACS, host=LOOPBACK, port=pacs.port),),
         )
         with running_node(settings) as node:
@@ -90,22 +94,24 @@ def _listener(title: str, *, caller: str) -> ListenerSettings:
     )
 
 
-def _wait_until_done(ledger: Ledger, limit: int) -> list[StudyRow]:
-    def done(study: StudyRow, outbox: list[OutboxRow]) -> bool:
-        return study.analysed == study.changes and all(row.attempts for row in outbox)
+def _wait_until_done(store: Store, limit: int) -> list[StudyRow]:
+    def done(study: StudyRow) -> bool:
+        tried = all(row.attempts or row.error for row in store.outbox.of(study.key))
+        return study.analysed == study.changes and tried
 
     while True:
-        studies = ledger.latest_studies(limit)
-        if all(done(*study) for study in studies.items()):
+        studies = store.ledger.latest(limit)
+        if all(map(done, studies)):
             return list(studies)
         time.sleep(0.1)
 
 
 def _collect(study: StudyRow, data_dir: Path, out: Path, inbox: list[Received]) -> RoundTrip:
-    if not study.results:
+    if not study.results or study.outcome == FAILED:
         raise RuntimeError(study.reason)
     folder = out / study.key
     clear_results(folder)
     shutil.copytree(data_dir / study.results, folder, dirs_exist_ok=True)
-    returned = [pydicom.dcmread(BytesIO(sent.encoded)) for sent in inbox if sent.study == study.key]
+    files = (BytesIO(b"".join(sent.file)) for sent in inbox if sent.study == study.key)
+    returned = list(map(pydicom.dcmread, files))
     return RoundTrip(folder, json.loads((folder / RECORD).read_text()), returned)

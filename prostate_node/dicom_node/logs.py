@@ -1,7 +1,13 @@
 """What reaches the log. Studies appear there by key, never by patient."""
 
 import logging
+import traceback
 import warnings
+from typing import Any
+
+REPEAT_AFTER_S = 60
+# These say what went wrong with a disk or a database. Any other error may quote a header.
+QUOTABLE = ("sqlalchemy", "sqlite3", "psycopg", "dbos")
 
 
 def silence_header_warnings() -> None:
@@ -11,7 +17,42 @@ def silence_header_warnings() -> None:
 
 def log_to_stderr() -> None:
     handler = logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+    handler.setFormatter(_Discreet("%(asctime)s %(levelname)s %(message)s"))
+    handler.addFilter(_NoRepeats())
     for name in ("prostate_node", "apscheduler"):
         logging.getLogger(name).addHandler(handler)
     logging.getLogger("prostate_node").setLevel(logging.INFO)
+
+
+def name_error(error: BaseException) -> str:
+    quotable = isinstance(error, OSError) or type(error).__module__.startswith(QUOTABLE)
+    message = str(error).partition("\n")[0] if quotable else ""
+    return ": ".join(filter(None, [type(error).__name__, message]))
+
+
+def trace_error(error: BaseException) -> str:
+    frames = "".join(traceback.format_tb(error.__traceback__))
+    return f"Traceback (most recent call last):\n{frames}{name_error(error)}"
+
+
+class _Discreet(logging.Formatter):
+    def formatException(self, ei: Any) -> str:
+        return trace_error(ei[1])
+
+
+class _NoRepeats(logging.Filter):
+    """A fault that lasts is logged once a minute, and not at every tick or image."""
+
+    def __init__(self) -> None:
+        self._seen: set[object] = set()
+        self._since = 0.0
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if record.levelno < logging.WARNING:
+            return True
+        if record.created > self._since + REPEAT_AFTER_S:
+            self._seen, self._since = set(), record.created
+        fault = (record.msg, record.exc_info[0]) if record.exc_info else record.getMessage()
+        is_new = fault not in self._seen
+        self._seen.add(fault)
+        return is_new

@@ -1,128 +1,135 @@
-"""The service: receive, wait for quiet, analyse, deliver."""
+"""The service: receive or pull, wait until a study is whole, analyse, deliver, delete."""
 
 import logging
-from collections.abc import Iterator
+import socket
+import threading
+import time
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, replace
-from datetime import UTC
+from dataclasses import dataclass
+from functools import partial
+from uuid import uuid4
 
-from apscheduler.executors.pool import ThreadPoolExecutor
-from apscheduler.schedulers.background import BackgroundScheduler
-from filelock import FileLock, Timeout
-
-from prostate_node.dicom_node.analyser import Analyser
-from prostate_node.dicom_node.delivery import deliver
-from prostate_node.dicom_node.jobs import Jobs
-from prostate_node.dicom_node.ledger import Ledger, Report
-from prostate_node.dicom_node.listener import Listener, Received
+from prostate_node.dicom_node.duties import retention
+from prostate_node.dicom_node.duties.delivery import Courier, note_commitment
+from prostate_node.dicom_node.duties.dispatch import Dispatcher
+from prostate_node.dicom_node.duties.intake import Intake
+from prostate_node.dicom_node.duties.pulling import Puller
+from prostate_node.dicom_node.network.connect import connect
+from prostate_node.dicom_node.network.listener import Listener
+from prostate_node.dicom_node.network.remote import Remote
 from prostate_node.dicom_node.settings import Settings
-from prostate_node.dicom_node.spool import Spool
-from prostate_node.pipeline.dicom.frames import MR_CLASSES
+from prostate_node.dicom_node.state.spool import Spool
+from prostate_node.dicom_node.state.store import Store
+from prostate_node.dicom_node.timers import Timer, running_timers
+from prostate_node.dicom_node.work.worker import working
 from prostate_node.pipeline.errors import UsageError
-from prostate_node.reporting.order import Order
 
 log = logging.getLogger(__name__)
 
-TICK_S = 0.25
-# It warns of every tick that finds the last delivery still under way.
-logging.getLogger("apscheduler").setLevel(logging.ERROR)
+LAST_DELIVERY_S = 10
+AWAIT_NODE_S = 60
 
 
 @dataclass(frozen=True)
 class Node:
     port: int
-    ledger: Ledger
+    store: Store
 
 
 @contextmanager
 def running_node(settings: Settings) -> Iterator[Node]:
-    """Parts stop in the reverse of this order, so each outlives those that call it."""
-    data_dir, spool = settings.data_dir, Spool(settings.data_dir)
+    """Parts stop in the reverse of this order, so each drains into those that are still there."""
     with ExitStack() as parts:
-        parts.enter_context(_own_folder(spool))
-        ledger = parts.enter_context(closing(Ledger(data_dir)))
-        analyser = Analyser(data_dir, settings.bundle, settings.studies.analysis_timeout_s)
-        work = _Work(settings, spool, ledger, parts.enter_context(closing(analyser)))
-        jobs = parts.enter_context(closing(Jobs(data_dir, work.analyse, work.finish)))
-        ledger.resume(settings.studies.quiet_s)
-        listener = parts.enter_context(closing(Listener(settings.listener, work.receive)))
+        parts.enter_context(Spool(settings.data_dir).owned())
+        store = parts.enter_context(closing(Store(settings)))
+        store.database.adopt_folder()
+        store.ledger.resume(settings.studies.quiet_s)
+        store.outbox.resume()
+        parts.enter_context(_delivering(settings, store))
+        jobs = parts.enter_context(working(settings, store, "node"))
 
-        # One thread for each timer, so that a dead destination holds up no other.
-        timers = BackgroundScheduler(
-            executors={"default": ThreadPoolExecutor(1 + len(settings.destinations))},
-            job_defaults={"coalesce": True, "misfire_grace_time": None},
-            timezone=UTC,
-        )
-        timers.add_job(_queue_complete, "interval", [ledger, listener, jobs], seconds=TICK_S)
-        for destination in settings.destinations:
-            arguments = [ledger, data_dir, destination, settings.listener.ae_title]
-            timers.add_job(deliver, "interval", arguments, seconds=TICK_S)
-        timers.start()
-        parts.callback(timers.shutdown)
-        log.info(
-            "%s is listening on %s:%d",
-            settings.listener.ae_title,
-            settings.listener.host,
-            listener.port,
-        )
-        yield Node(listener.port, ledger)
+        intake = Intake(settings, store.spool, store.ledger)
+        listener = parts.enter_context(closing(_listen(settings, store, intake)))
+        # Again, as loading the models took a while, in which no sender could get in.
+        store.ledger.resume(settings.studies.quiet_s)
+        pullers = parts.enter_context(_pulling(settings, store, intake, listener))
+
+        def in_transit() -> set[str]:
+            return listener.studies_in_transit().union(*(each.in_transit for each in pullers))
+
+        dispatcher = Dispatcher(settings.studies, store.ledger, jobs, in_transit)
+        sweep = partial(retention.sweep, settings.retention, store, intake.filing)
+        timers = [Timer(dispatcher.run), Timer(sweep, retention.sweep_every_s(settings.retention))]
+        parts.enter_context(running_timers(timers))
+
+        store.audit.record("node started")
+        parts.callback(store.audit.record, "node stopping")
+        title, host = settings.listener.ae_title, settings.listener.host
+        log.info("%s is listening on %s:%d", title, host, listener.port)
+        yield Node(listener.port, store)
 
 
 @contextmanager
-def _own_folder(spool: Spool) -> Iterator[None]:
-    try:
-        spool.root.mkdir(mode=0o700, parents=True, exist_ok=True)
-        lock = FileLock(spool.root / "node.lock", blocking=False).acquire()
-    except Timeout as error:
-        raise UsageError(f"Another node is using {spool.root}.") from error
-    except OSError as error:
-        raise UsageError(f"data_dir cannot be written: {error}") from error
-    with lock:
-        spool.reset()
+def running_worker(settings: Settings) -> Iterator[None]:
+    if not settings.database_url:
+        raise UsageError("A worker shares a PostgreSQL database with its node: set database_url.")
+    name = f"{socket.gethostname()}-{uuid4().hex[:8]}"
+    with closing(Store(settings)) as store:
+        deadline = time.monotonic() + AWAIT_NODE_S  # They may have been started together.
+        while not store.database.folder_id() and time.monotonic() < deadline:
+            time.sleep(0.5)
+        store.database.check_folder()
+        with working(settings, store, name):
+            log.info("Worker %s is ready", name)
+            yield
+
+
+def _listen(settings: Settings, store: Store, intake: Intake) -> Listener:
+    return Listener(
+        settings.listener,
+        settings.limits,
+        intake.keep,
+        audit=store.audit.record,
+        committers={to.ae_title for to in settings.destinations if to.commit},
+        on_commitment=partial(note_commitment, store),
+    )
+
+
+@contextmanager
+def _delivering(settings: Settings, store: Store) -> Iterator[None]:
+    for name in store.outbox.undelivered().keys() - {to.name for to in settings.destinations}:
+        advice = "Put it back, or give them up with `prostate-node discard`."
+        log.warning("Results await %r, which is not in the settings. %s", name, advice)
+    remotes = {to: connect(to, settings) for to in settings.destinations}
+    timers = [Timer(Courier(to, remote, store).run) for to, remote in remotes.items()]
+    with ExitStack() as parts:
+        cut_off = threading.Timer(LAST_DELIVERY_S, _close_all, [remotes.values()])
+        parts.callback(cut_off.cancel)
+        parts.enter_context(running_timers(timers, last_round=True))
+        parts.callback(cut_off.start)
         yield
 
 
-def _queue_complete(ledger: Ledger, listener: Listener, jobs: Jobs) -> None:
-    """A study is complete when it has been quiet, and no open association is sending it."""
-    in_transit = listener.studies_in_transit()
-    for study in ledger.complete_studies():
-        if study.key not in in_transit:
-            jobs.enqueue(study.key, study.changes)
-            ledger.note_queued(study.key, study.changes)
+@contextmanager
+def _pulling(
+    settings: Settings, store: Store, intake: Intake, listener: Listener
+) -> Iterator[list[Puller]]:
+    remotes = {source: connect(source, settings) for source in settings.sources}
+    pullers, timers = [], []
+    for source, remote in remotes.items():
+        puller = Puller(source, remote, store, intake.keep, listener.studies_in_transit)
+        pullers.append(puller)
+        timers += [Timer(partial(puller.fetch, backlog=backlog)) for backlog in (False, True)]
+        timers += [Timer(puller.confirm)] if source.ae_title else []
+        timers += [Timer(puller.poll, source.poll_s)] if source.poll_s else []
+    with running_timers(timers):
+        try:
+            yield pullers
+        finally:
+            _close_all(remotes.values())  # A pull that is cut off starts again next time.
 
 
-@dataclass(frozen=True)
-class _Work:
-    settings: Settings
-    spool: Spool
-    ledger: Ledger
-    analyser: Analyser
-
-    def receive(self, received: Received) -> None:
-        quiet_s = self.settings.studies.quiet_s
-        if received.sop_class_uid in MR_CLASSES:
-            self.spool.store(received.study, received.sop_instance_uid, received.encoded)
-            self.ledger.note_image(received.study, quiet_s)
-        else:  # Of no use here. Our own results, forwarded back, thus start nothing.
-            self.ledger.note_study(received.study, quiet_s)
-
-    def analyse(self, study: str) -> Report:
-        row = self.ledger.study(study)
-        named = {role: series for role, series in row.choice.items() if series is not None}
-        choice = replace(self.settings.series, **named)
-        images, results = self.spool.images(study), self.spool.new_results(study)
-        order = Order(
-            psa_ng_ml=row.psa_ng_ml,
-            also=tuple({kind for to in self.settings.destinations for kind in to.results}),
-            earlier=self.spool.root / row.results if row.results else None,
-            last_sent=self.ledger.last_revision(study),
-        )
-        return self.analyser.analyse(images, results, choice, order, row.fingerprint)
-
-    def finish(self, study: str, changes: int, report: Report) -> None:
-        self.ledger.note_analysed(study, changes, report, self.settings.destinations)
-        if report.fingerprint and not report.results:
-            log.info("Study %s: the inputs are those already reported; nothing is sent", study)
-        else:
-            level = logging.ERROR if report.outcome == "failed" else logging.INFO
-            log.log(level, "Study %s: %s. %s", study, report.outcome, report.reason or "")
+def _close_all(remotes: Iterable[Remote]) -> None:
+    for remote in remotes:
+        remote.close()

@@ -1,9 +1,11 @@
 """`node.toml`. Any key can also come from the environment, which wins."""
 
 import tomllib
+from collections.abc import Collection
+from contextvars import ContextVar
 from ipaddress import ip_address
 from pathlib import Path, PurePath
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -11,7 +13,9 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    HttpUrl,
     IPvAnyNetwork,
+    SecretStr,
     ValidationError,
     model_validator,
 )
@@ -23,8 +27,11 @@ from pydantic_settings import (
 )
 
 from prostate_node.pipeline.choice import AUTOMATIC, SeriesChoice
+from prostate_node.pipeline.completeness import Completeness
 from prostate_node.pipeline.errors import UsageError
-from prostate_node.reporting.names import DEFAULT_KINDS, Kind, series_of
+from prostate_node.reporting.names import DEFAULT_KINDS, WITHDRAWAL, Kind, series_of
+
+_home = ContextVar("home", default=Path())
 
 
 def _ae_title(text: str) -> str:
@@ -34,12 +41,28 @@ def _ae_title(text: str) -> str:
     return title
 
 
+def _postgresql(url: SecretStr) -> SecretStr:
+    if not url.get_secret_value().startswith(("postgresql://", "postgres://", "postgresql+")):
+        raise ValueError("it must look like postgresql://user:password@host/database")
+    return url
+
+
 AETitle = Annotated[str, AfterValidator(_ae_title)]
-AnyCaseKind = Annotated[Kind, BeforeValidator(lambda name: str(name).strip().lower())]
+AnyCase = BeforeValidator(lambda name: str(name).strip().lower())
+Place = Annotated[Path, AfterValidator(lambda path: _home.get() / path.expanduser())]
+Seconds = Annotated[float, Field(ge=0, le=10**7)]
 
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Tls(Section):
+    certificate: Place | None = None
+    """Our own, in PEM."""
+    key: Place | None = None
+    ca: Place | None = None
+    """Whom to trust. A listener that has it admits only callers with a certificate from there."""
 
 
 class Caller(Section):
@@ -55,24 +78,107 @@ class ListenerSettings(Section):
     port: int = Field(11112, ge=0, le=65535)
     ae_title: AETitle = "PROSTATE_AI"
     callers: tuple[Caller, ...] = Field(min_length=1)
+    tls: Tls | None = None
+
+    @model_validator(mode="after")
+    def _has_certificate(self) -> Self:
+        if self.tls and not self.tls.certificate:
+            raise ValueError("a listener's tls needs a certificate")
+        return self
 
 
 class StudySettings(Section):
-    quiet_s: float = Field(30, ge=0)
-    analysis_timeout_s: float = Field(600, gt=0)
+    quiet_s: Seconds = 30
+    substitutes_s: Seconds = 120
+    deadline_s: Seconds = 1800
+    analysis_timeout_s: Seconds = Field(600, gt=0)
+
+    def wait_s(self, completeness: Completeness) -> float:
+        """How long a study that is this complete must have been quiet."""
+        waits = (self.deadline_s, self.substitutes_s, self.quiet_s)
+        return max(waits[completeness], self.quiet_s)
 
 
-class Destination(Section):
+class Limits(Section):
+    # Each takes a file descriptor, and pynetdicom cannot watch one above 1,023.
+    associations: int = Field(64, ge=1, le=500)
+    object_mb: float = Field(512, gt=0, allow_inf_nan=False)
+    megapixels: float = Field(1000, gt=0)
+    study_images: int = Field(50_000, ge=1)
+    free_disk_mb: float | None = Field(None, ge=0)
+
+
+class RetentionSettings(Section):
+    days: float = Field(14, gt=0)
+    audit_days: float = Field(730, gt=0)
+
+
+class WorkerSettings(Section):
+    dead_after_s: Seconds = Field(30, ge=1)
+
+
+class Peer(Section):
+    """Another node: by DICOM at `host`, or by DICOMweb at `url`."""
+
     name: str = Field(min_length=1)
-    ae_title: AETitle
-    host: str = Field(min_length=1)
-    port: int = Field(ge=1, le=65535)
-    results: tuple[AnyCaseKind, ...] = Field(DEFAULT_KINDS, min_length=1)
+    ae_title: AETitle = ""
+    host: str = ""
+    port: int = Field(0, ge=1, le=65535)
+    url: HttpUrl | None = None
+    username: str | None = None
+    password: SecretStr | None = None
+    token: SecretStr | None = None
+    tls: Tls | None = None
+
+    @model_validator(mode="after")
+    def _one_address(self) -> Self:
+        address = (self.ae_title, self.host, self.port)
+        if any(address) if self.url else not all(address):
+            raise ValueError("give either ae_title, host and port, or a DICOMweb url")
+        if not self.url and (self.username or self.password or self.token):
+            raise ValueError("username, password and token go with a url")
+        if self.url and (self.url.username or self.url.password):
+            raise ValueError("give the username and password as keys, and not within the url")
+        if self.url and self.tls and self.url.scheme != "https":
+            raise ValueError("tls goes with a url that starts with https://")
+        return self
+
+
+class Destination(Peer):
+    results: tuple[Annotated[Kind, AnyCase], ...] = Field(DEFAULT_KINDS, min_length=1)
+    callers: tuple[str, ...] = ()
+    """It gets only the studies that these callers or sources gave; with none named, all."""
     withdraw: bool = False
     """Whether results that a newer revision replaces are withdrawn by a rejection note."""
+    commit: bool = False
+    """Whether a result counts as delivered only once it has confirmed storage commitment."""
+
+    @model_validator(mode="after")
+    def _can_commit(self) -> Self:
+        if self.commit and self.url:
+            raise ValueError("storage commitment needs a DICOM destination, and not a url")
+        return self
+
+    def serves(self, senders: Collection[str]) -> bool:
+        return not self.callers or any(sender in self.callers for sender in senders)
 
     def wants(self, file: str) -> bool:
-        return series_of(PurePath(file)).kind in (None, *self.results)
+        path = PurePath(file)
+        return path.name.startswith(WITHDRAWAL.stem) or series_of(path).kind in (
+            None,
+            *self.results,
+        )
+
+
+class Source(Peer):
+    retrieve: Annotated[Literal["move", "get"], AnyCase] = "move"
+    descriptions: tuple[str, ...] = ()
+    """Patterns for the studies to take from a range of dates; by default, any prostate study."""
+    poll_s: Seconds | None = Field(None, ge=1)
+
+    @property
+    def as_sender(self) -> str:
+        return self.ae_title or self.name
 
 
 class Settings(BaseSettings):
@@ -80,18 +186,36 @@ class Settings(BaseSettings):
         env_prefix="PROSTATE_NODE_", env_nested_delimiter="__", extra="forbid"
     )
 
-    data_dir: Path = Path("data")
-    bundle: Path | None = None
+    data_dir: Place = Path("data")
+    database_url: Annotated[SecretStr, AfterValidator(_postgresql)] | None = None
+    bundle: Place | None = None
     listener: ListenerSettings
     studies: StudySettings = StudySettings()
     series: SeriesChoice = AUTOMATIC
+    limits: Limits = Limits()
+    retention: RetentionSettings = RetentionSettings()
+    workers: WorkerSettings = WorkerSettings()
     destinations: tuple[Destination, ...] = ()
+    sources: tuple[Source, ...] = ()
 
     @model_validator(mode="after")
     def _names_differ(self) -> Self:
-        names = [destination.name for destination in self.destinations]
-        if len(set(names)) < len(names):
-            raise ValueError(f"each destination needs a name of its own, not {names}")
+        for kind, peers in (("destination", self.destinations), ("source", self.sources)):
+            names = [peer.name for peer in peers]
+            if len(set(names)) < len(names):
+                raise ValueError(f"each {kind} needs a name of its own, not {names}")
+        return self
+
+    @model_validator(mode="after")
+    def _routes_lead_somewhere(self) -> Self:
+        senders = {caller.ae_title for caller in self.listener.callers}
+        senders |= {source.as_sender for source in self.sources}
+        for destination in self.destinations:
+            if unknown := set(destination.callers) - senders:
+                raise ValueError(
+                    f"destination {destination.name} names the callers {sorted(unknown)}, "
+                    f"but studies come only from {sorted(senders)}"
+                )
         return self
 
     @classmethod
@@ -107,9 +231,10 @@ class Settings(BaseSettings):
 
 
 def load_settings(path: Path) -> Settings:
-    """Folders are relative to the file, so that it means the same from any working directory."""
+    """Paths are relative to the file, so that it means the same from any working directory."""
+    home = _home.set(path.resolve().parent)
     try:
-        settings = Settings(**tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        return Settings(**tomllib.loads(path.read_text(encoding="utf-8-sig")))
     except ValidationError as error:
         faults = (
             f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}".lstrip(": ")
@@ -118,7 +243,5 @@ def load_settings(path: Path) -> Settings:
         raise UsageError("\n  ".join([f"{path} has wrong settings:", *faults])) from error
     except (OSError, UnicodeError, tomllib.TOMLDecodeError, SettingsError) as error:
         raise UsageError(f"{path} cannot be read as UTF-8 TOML: {error}") from error
-    home = path.resolve().parent
-    settings.data_dir = home / settings.data_dir.expanduser()
-    settings.bundle = settings.bundle and home / settings.bundle.expanduser()
-    return settings
+    finally:
+        _home.reset(home)

@@ -1,30 +1,37 @@
 """`prostate-node serve` between real peers."""
 
+import resource
 import signal
 import stat
 
 import highdicom as hd
 import numpy as np
+import pytest
 from pydicom.sr.codedict import codes
 
+from prostate_node.pipeline.errors import UsageError
 from prostate_node.pipeline.itk import read_volume
 from prostate_node.pipeline.keys import key_of
 from prostate_node.training.phantom_dicom import phantom_study
-from tests.support.dicom import dice, load, save, seg_labels, series, without
+from tests.support.dicom import change, dice, load, save, seg_labels, series, without
+from tests.support.nodes import FULL_SET, audited, command, send
 from tests.support.outside import data
 from tests.support.peers import cli, eventually, free_port
 
-FULL_SET = ["SEG", "SEG", "SEG", "SR", "OT", "DOC"]
+IDENTITY = {"PatientName": "Wrexham^Ignatius", "PatientID": "QX77310", "AccessionNumber": "ZK55128"}
 
 
 def modalities(results):
     return [result.Modality for result in results]
 
 
-def test_a_real_study_goes_from_orthanc_to_the_node_and_its_results_come_back(orthanc, start_node):
-    source = data("studies", "ProstateX-0000")
-    orthanc.start()
-    node = start_node({"pacs": orthanc.port})
+def test_a_real_study_goes_from_orthanc_to_the_node_and_its_results_come_back(
+    start_orthanc, start_node
+):
+    source, orthanc = data("studies", "ProstateX-0000"), start_orthanc()
+    # Only Orthanc's word that the study is all there can end so long a quiet time.
+    pacs = [orthanc.as_peer()]
+    node = start_node(destinations=pacs, sources=pacs, studies={"quiet_s": 3600})
     study = orthanc.upload(source)
     orthanc.push(study, node.port)
 
@@ -52,21 +59,38 @@ def test_a_real_study_goes_from_orthanc_to_the_node_and_its_results_come_back(or
     assert group.finding_sites[0].laterality == codes.SCT.Right
 
 
-def test_one_node_through_declines_late_images_resends_and_a_psa(
-    orthanc, start_node, phantom, images, tmp_path
+def test_one_node_through_a_pull_a_full_disk_late_images_a_psa_and_sigterm(
+    start_orthanc, start_node, light, phantom, images, tmp_path, cleanup
 ):
-    orthanc.start()
-    wishes = 'results = ["SEG", "sr", "pdf", "rtstruct"]\nwithdraw = true\n'
-    node = start_node({"dead": free_port(), "pacs": orthanc.port}, last_destination=wishes)
+    orthanc = start_orthanc()
+    pacs = orthanc.as_peer(results=["SEG", "sr", "pdf", "rtstruct"], withdraw=True)
+    node = start_node(
+        bundle=light,
+        studies={"quiet_s": 0.3, "deadline_s": 1},
+        destinations=[orthanc.as_peer("dead", port=free_port()), pacs],
+        sources=[orthanc.as_peer(retrieve="get")],
+    )
+    store, uid = cleanup.enter_context(node.store()), images[0].StudyInstanceUID
     second = cli("serve", "--config", node.config)
     assert (second.returncode, "Another node is using" in second.stderr) == (2, True)
 
-    node.push(save(without(phantom_study(phantom, name="no T2"), 1), tmp_path / "no-t2"))
+    orthanc.introduce(node.port)
+    no_t2 = change(without(phantom_study(phantom, name="no T2"), 1, 2), **IDENTITY)
+    orthanc.upload(save(no_t2, tmp_path / "no-t2"))
+    command(node, "pull", "--accession", IDENTITY["AccessionNumber"])
+    orthanc.await_results(1)
+
+    # No file of the node's can grow past this, its databases included.
+    change(images, **IDENTITY)
+    unlimited = resource.prlimit(node.process.pid, resource.RLIMIT_FSIZE, (20_000, -1))
+    assert send(images[:1], node.port) == ["PROSTATE_AI answered with status 0xA700"]
+    resource.prlimit(node.process.pid, resource.RLIMIT_FSIZE, unlimited)
+
     node.push(save(series(images, 1), tmp_path / "t2"))
     *first, notice = orthanc.await_results(6)
     assert modalities(first) == ["SEG", "SEG", "SR", "DOC", "RTSTRUCT"]
     assert "NOT ANALYSED" in notice.SeriesDescription
-    listing = cli("studies", "--config", node.config).stdout
+    listing = command(node, "studies")
     assert "declined\n    The study has no axial T2" in listing
     assert "dead: 0 of 1 stored; no association with" in listing
 
@@ -77,44 +101,24 @@ def test_one_node_through_declines_late_images_resends_and_a_psa(
     assert withdrawn == {old.SOPInstanceUID for old in first}
     assert sum("rev 2" in result.SeriesDescription for result in results) == 6
 
-    def settled_rows(count):
-        rows = [r for rows in node.studies().values() for r in rows if r.destination == "pacs"]
-        return node.states() == ["complete", "declined"] and len(rows) == count
-
-    node.push(save(images + results, tmp_path / "again"))
-    eventually(lambda: settled_rows(13))
-    uid = images[0].StudyInstanceUID
-    assert cli("retry", uid, "--config", node.config).returncode == 0
-    eventually(lambda: settled_rows(13 + 6) and node.has_delivered("pacs"))
+    command(node, "retry", uid)
+    eventually(lambda: sum(entry["objects"] for entry in audited(store, "delivered")) == 13 + 6)
     assert len(orthanc.results()) == 13  # The same analysis, under the same UIDs.
+    assert "will not be sent" in command(node, "discard", "dead")
+    with pytest.raises(UsageError, match="No results await 'dead'"):
+        command(node, "discard", "dead")
 
-    assert cli("retry", uid, "--psa", 6.5, "--config", node.config).returncode == 0
-    latest = [r for r in orthanc.await_results(20) if "report, rev 3" in r.SeriesDescription]
-    assert "Prostate specific antigen density" in str(*latest)
-
+    command(node, "retry", uid, "--psa", 6.5)
+    eventually(lambda: node.analyser().status() == "running" and store.ledger.busy())
     node.process.send_signal(signal.SIGTERM)
     assert node.process.wait(60) == 0
-    log = node.log.read_text()
+    latest = [r for r in orthanc.results() if "report, rev 3" in r.SeriesDescription]
+    assert "Prostate specific antigen density" in str(*latest)
+
+    log, kept = node.log.read_text(), list(node.data.rglob("*"))
     assert f"Study {key_of(uid)}: complete" in log
-    assert not any(text in log for text in ("PHANTOM", images[0].StudyInstanceUID, "Traceback"))
-    assert not any(path.stat().st_mode & stat.S_IRWXO for path in node.data.rglob("*"))
-
-
-def test_nothing_acknowledged_is_lost_to_kills_or_an_outage(orthanc, start_node, phantom_folder):
-    node = start_node({"pacs": orthanc.port}, quiet_s=2)
-    node.push(phantom_folder)
-    node.kill()
-    assert node.states() == ["receiving"]
-
-    node.start()
-    eventually(lambda: node.states() == ["analysing"])
-    node.kill()
-
-    node.start()
-    eventually(lambda: "not delivered to pacs" in node.log.read_text())
-    node.kill()
-
-    orthanc.start()
-    node.start()
-    eventually(lambda: node.has_delivered("pacs"))
-    assert modalities(orthanc.results()) == FULL_SET
+    assert [entry["with_psa"] for entry in audited(store, "retry")] == [False, True]
+    records = [file.read_text("latin-1") for file in kept if file.suffix in (".jsonl", ".db")]
+    for secret in ("Wrexham", "Ignatius", "QX77310", "ZK55128", uid):
+        assert not any(secret in text for text in (log, listing, *records, *map(str, kept)))
+    assert not any(path.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO) for path in kept)

@@ -4,10 +4,12 @@ import pytest
 
 from prostate_node.dicom_node.settings import load_settings
 from prostate_node.pipeline.choice import SeriesChoice
+from prostate_node.pipeline.completeness import Completeness
 from prostate_node.pipeline.errors import UsageError
 
 SAMPLE = (Path(__file__).parents[2] / "deploy" / "node.toml").read_text()
 LEAST = '[listener]\ncallers = [{ ae_title = "PACS" }]\n'
+PEER = LEAST + '[[destinations]]\nname = "pacs"\n'
 
 
 @pytest.fixture
@@ -25,9 +27,16 @@ def test_the_sample_loads_also_from_a_windows_editor(load, tmp_path):
     assert load("\ufeff" + SAMPLE.replace("\n", "\r\n")) == settings
 
 
-def test_the_defaults_are_loopback_and_thirty_seconds(load):
+def test_the_defaults(load, tmp_path):
     settings = load(LEAST)
-    assert (settings.listener.host, settings.studies.quiet_s) == ("127.0.0.1", 30)
+    assert (settings.listener.host, settings.data_dir) == ("127.0.0.1", tmp_path / "data")
+    assert [*map(settings.studies.wait_s, Completeness)] == [30 * 60, 2 * 60, 30]
+    assert settings.retention.days == 14
+
+
+def test_certificates_are_found_beside_the_settings(load, tmp_path):
+    settings = load(LEAST + '[listener.tls]\ncertificate = "tls/node.pem"')
+    assert settings.listener.tls.certificate == tmp_path / "tls" / "node.pem"
 
 
 def test_the_environment_wins_key_by_key(load, monkeypatch):
@@ -52,6 +61,15 @@ def test_series_rules(load):
         (LEAST + 'ae_title = "LONGER_THAN_SIXTEEN"', "'LONGER_THAN_SIXTEEN' is not an AE title"),
         (LEAST + "port = ", "line 3|end of document"),
         (SAMPLE + SAMPLE[SAMPLE.index("[[destinations]]") :], "a name of its own"),
+        (LEAST + "[listener.tls]\nca = 'ca.pem'", "needs a certificate"),
+        (LEAST + "[studies]\nquiet_s = nan", "studies.quiet_s"),
+        ('database_url = "mysql://db"\n' + LEAST, "database_url: .*postgresql://"),
+        (PEER + 'host = "pacs"', "either ae_title, host and port, or a DICOMweb url"),
+        (PEER + 'url = "http://pacs/web"\nport = 80', "either ae_title"),
+        (PEER + 'url = "http://me:secret@pacs/web"', "not within the url"),
+        (PEER + 'url = "http://pacs/web"\ntls = {}', "starts with https"),
+        (PEER + 'url = "http://pacs/web"\ncommit = true', "needs a DICOM destination"),
+        (PEER + 'url = "http://pacs/web"\ncallers = ["PAX"]', "'PAX'.*only from .'PACS'"),
     ],
 )
 def test_a_mistake_is_named(text, message, load):

@@ -1,22 +1,25 @@
-"""Real processes on loopback: the node itself, Orthanc and DCMTK."""
+"""Real processes on loopback: Orthanc, DCMTK and PostgreSQL."""
 
 import json
+import os
+import shutil
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 import urllib.request
-from contextlib import closing, suppress
+from contextlib import suppress
 from io import BytesIO
 from pathlib import Path
 
 import pydicom
 
-from prostate_node.dicom_node.ledger import Ledger
-from tests.support.outside import program
+from tests.support.outside import installed, program
 
 COMMAND = Path(sys.executable).with_name("prostate-node")
 LOOPBACK = "127.0.0.1"
+DICOMWEB = Path("/usr/share/orthanc/plugins/libOrthancDicomWeb.so")
 
 
 def cli(*arguments, **options):
@@ -30,14 +33,14 @@ def free_port():
         return server.getsockname()[1]
 
 
-def eventually(check, seconds=120):
+def eventually(check, seconds=120, every_s=0.05):
     """The first true value of `check()`."""
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
         with suppress(OSError):
             if value := check():
                 return value
-        time.sleep(0.05)
+        time.sleep(every_s)
     raise TimeoutError(f"still false after {seconds} s")
 
 
@@ -51,8 +54,14 @@ class Process:
         self.command, self.log, self.process = command, log, None
 
     def launch(self):
-        with self.log.open("w") as log:
+        with self.log.open("a") as log:
+            self._logged = log.tell()
             self.process = subprocess.Popen(self.command, stdout=log, stderr=log)
+
+    def await_line(self, text):
+        """In what this run of it has logged."""
+        eventually(lambda: text in self.log.read_text()[self._logged :] or self.process.poll())
+        assert self.process.poll() is None, self.log.read_text()
 
     def kill(self):
         if self.process:
@@ -60,45 +69,11 @@ class Process:
             self.process.wait()
 
 
-class NodeProcess(Process):
-    def __init__(self, folder, destinations, quiet_s=0.3, last_destination=""):
-        self.port, self.config, self.data = free_port(), folder / "node.toml", folder / "data"
-        self.config.write_text(
-            f'[listener]\nport = {self.port}\ncallers = [{{ ae_title = "PACS" }}]\n'
-            f"[studies]\nquiet_s = {quiet_s}\n"
-            + "".join(
-                f'[[destinations]]\nname = "{name}"\nae_title = "PACS"\n'
-                f'host = "{LOOPBACK}"\nport = {port}\n'
-                for name, port in destinations.items()
-            )
-            + last_destination
-        )
-        super().__init__([COMMAND, "serve", "--config", self.config], folder / "node.log")
-
-    def start(self):
-        self.launch()
-        eventually(lambda: "is listening" in self.log.read_text() or self.process.poll())
-        assert self.process.poll() is None, self.log.read_text()
-
-    def push(self, folder):
-        sent = dcmtk("storescu", self.port, "--required", "+sd", "+r", folder)
-        assert sent.returncode == 0, sent.stderr
-
-    def studies(self):
-        with closing(Ledger(self.data)) as ledger:
-            return ledger.latest_studies(100)
-
-    def has_delivered(self, name):
-        rows = [row for rows in self.studies().values() for row in rows if row.destination == name]
-        return bool(rows) and all(row.due_at is None and not row.to_withdraw for row in rows)
-
-    def states(self):
-        return sorted(study.state for study in self.studies())
-
-
 class Orthanc(Process):
     def __init__(self, folder, **more):
+        folder.mkdir(exist_ok=True)
         self.port, self.http_port = free_port(), free_port()
+        self.url = f"http://{LOOPBACK}:{self.http_port}/dicom-web"
         config = {
             "DicomAet": "PACS",
             "DicomPort": self.port,
@@ -108,11 +83,21 @@ class Orthanc(Process):
             "SyncStorageArea": False,
         }
         (folder / "orthanc.json").write_text(json.dumps(config | more))
-        super().__init__([program("Orthanc"), folder / "orthanc.json"], folder / "orthanc.log")
+        super().__init__(
+            ["env", "TCP_NODELAY=1", program("Orthanc"), folder / "orthanc.json"],
+            folder / "orthanc.log",
+        )
 
     def start(self):
         self.launch()
         eventually(lambda: self.request("/system"))
+
+    def as_peer(self, name="pacs", **more):
+        return {"name": name, "ae_title": "PACS", "host": LOOPBACK, "port": self.port, **more}
+
+    def introduce(self, port, **more):
+        node = {"AET": "PROSTATE_AI", "Host": LOOPBACK, "Port": port, **more}
+        self.request("/modalities/node", node, "PUT")
 
     def request(self, path, body=None, method=None):
         content = json.dumps(body).encode() if isinstance(body, dict) else body
@@ -129,8 +114,7 @@ class Orthanc(Process):
         return replies[0]["ParentStudy"]
 
     def push(self, study, port):
-        node = {"AET": "PROSTATE_AI", "Host": LOOPBACK, "Port": port}
-        self.request("/modalities/node", node, "PUT")
+        self.introduce(port)
         assert self.request("/modalities/node/store", study.encode())["FailedInstancesCount"] == 0
 
     def results(self, study=None):
@@ -146,3 +130,42 @@ class Orthanc(Process):
 
     def await_results(self, count, study=None):
         return eventually(lambda: len(found := self.results(study)) >= count and found)
+
+
+def with_dicomweb():
+    return {"Plugins": [str(installed(DICOMWEB))]}
+
+
+class PostgreSQL:
+    """Debian's server, in a folder of its own, since it will not run as root."""
+
+    def __init__(self):
+        versions = sorted(installed(Path("/usr/lib/postgresql")).glob("*/bin/initdb"))
+        self._bin, self._port, self._count = versions[-1].parent, free_port(), 0
+        self._folder = Path(tempfile.mkdtemp(prefix="postgresql-"))
+        self._user = "postgres" if os.geteuid() == 0 else None
+        if self._user:
+            shutil.chown(self._folder, self._user)
+        self._run("initdb", "-D", "data", "--auth=trust", "--username=node", "--no-sync")
+        self.start()
+
+    def start(self):
+        options = f"-h {LOOPBACK} -p {self._port} -k {self._folder}"
+        self._run("pg_ctl", "-D", "data", "-l", "log", "-o", options, "start")
+
+    def stop(self):
+        self._run("pg_ctl", "-D", "data", "-m", "immediate", "stop")
+
+    def close(self):
+        self.stop()
+        shutil.rmtree(self._folder)
+
+    def new_database(self):
+        self._count += 1
+        name = f"node{self._count}"
+        self._run("createdb", "-h", LOOPBACK, "-p", str(self._port), "-U", "node", name)
+        return f"postgresql://node@{LOOPBACK}:{self._port}/{name}"
+
+    def _run(self, name, *arguments):
+        options = {"cwd": self._folder, "user": self._user, "stdout": subprocess.DEVNULL}
+        subprocess.run([self._bin / name, *arguments], check=True, **options)

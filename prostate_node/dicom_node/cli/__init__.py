@@ -8,7 +8,17 @@ import sys
 import typer
 
 from prostate_node import __version__
-from prostate_node.dicom_node.cli import analyze, data, demo, evaluate, inspect, serve, train
+from prostate_node.dicom_node.cli import (
+    analyze,
+    data,
+    demo,
+    evaluate,
+    inspect,
+    pull,
+    serve,
+    studies,
+    train,
+)
 from prostate_node.dicom_node.logs import silence_header_warnings
 from prostate_node.pipeline.errors import UsageError
 
@@ -25,8 +35,11 @@ for command in (
     analyze.analyze,
     inspect.inspect,
     serve.serve,
-    serve.studies,
-    serve.retry,
+    serve.worker,
+    studies.studies,
+    studies.retry,
+    studies.discard,
+    pull.pull,
     evaluate.evaluate,
 ):
     app.command()(command)

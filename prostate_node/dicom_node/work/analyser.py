@@ -11,14 +11,14 @@ import threading
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
-from prostate_node.dicom_node.ledger import Report
-from prostate_node.pipeline.choice import SeriesChoice
+from pydantic import TypeAdapter
+
+from prostate_node.dicom_node.work.messages import Report, Request
 from prostate_node.pipeline.errors import UsageError
-from prostate_node.reporting.order import Order
 
 START_TIMEOUT_S = 300
+REPORT = TypeAdapter(Report)
 
 
 class AnalysisFault(Exception):
@@ -32,23 +32,15 @@ class Analyser:
         self._command = [sys.executable, "-P", "-m", f"{__package__}.analyser_child", str(data_dir)]
         self._command += [str(bundle)] if bundle else []
         self._timeout_s = timeout_s
+        self._one_at_a_time = threading.Lock()
         self._closed = False
         self._start()
 
-    def analyse(
-        self, images: Path, results: Path, choice: SeriesChoice, order: Order, reported: str | None
-    ) -> Report:
-        """If the inputs have the fingerprint `reported`, the report has no results."""
-        if self._child.poll() is not None and not self._closed:
-            self._start()
-        request = {
-            "images": images,
-            "results": results,
-            "choice": asdict(choice),
-            "order": asdict(order),
-            "reported": reported,
-        }
-        return Report(**self._ask(request, self._timeout_s))
+    def analyse(self, request: Request) -> Report:
+        with self._one_at_a_time:
+            if self._child.poll() is not None and not self._closed:
+                self._start()
+            return self._ask(request, self._timeout_s)
 
     def close(self) -> None:
         self._closed = True
@@ -58,7 +50,7 @@ class Analyser:
         self._child = subprocess.Popen(
             self._command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
         )
-        if error := self._ask(None, START_TIMEOUT_S)["error"]:
+        if error := self._ask(None, START_TIMEOUT_S).reason:
             self._stop()
             raise UsageError(error)
 
@@ -66,7 +58,7 @@ class Analyser:
         with suppress(BrokenPipeError), self._child:
             self._child.kill()
 
-    def _ask(self, request: dict[str, Any] | None, timeout_s: float) -> Any:
+    def _ask(self, request: Request | None, timeout_s: float) -> Report:
         child = self._child
         assert child.stdin is not None
         assert child.stdout is not None
@@ -74,8 +66,8 @@ class Analyser:
         watchdog.start()
         try:
             if request:
-                print(json.dumps(request, default=str), file=child.stdin, flush=True)
-            return json.loads(child.stdout.readline())
+                print(json.dumps(asdict(request), default=str), file=child.stdin, flush=True)
+            return REPORT.validate_json(child.stdout.readline())
         except (OSError, ValueError) as error:
             self._stop()
             raise AnalysisFault(

@@ -1,0 +1,154 @@
+"""Empty one destination's outbox. What fails stays in it, for as long as it takes."""
+
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import pydicom
+from pydicom.dataset import Dataset
+from pydicom.errors import InvalidDicomError
+from pydicom.uid import generate_uid
+
+from prostate_node.dicom_node.duties.outage import Outage
+from prostate_node.dicom_node.network.commitment import Commitment, commitment_request
+from prostate_node.dicom_node.network.dimse import DimseRemote
+from prostate_node.dicom_node.network.remote import ClassRefused, Failure, Remote, Unreachable
+from prostate_node.dicom_node.settings import Destination
+from prostate_node.dicom_node.state.outbox import LONGEST_RETRY_S, Outbox
+from prostate_node.dicom_node.state.spool import make_durable
+from prostate_node.dicom_node.state.store import Store
+from prostate_node.dicom_node.state.tables import OutboxRow
+from prostate_node.pipeline.keys import key_of
+from prostate_node.reporting.names import WITHDRAWAL
+from prostate_node.reporting.withdrawal import make_withdrawal
+
+log = logging.getLogger(__name__)
+
+DEFER_BYTES = 2**16  # Pixels are read only once the destination has answered.
+LONGEST_REFUSED_RETRY_S = 3600
+
+
+class Courier:
+    def __init__(self, destination: Destination, remote: Remote, store: Store) -> None:
+        self._to, self._name, self._remote = destination, destination.name, remote
+        self._store, self._outbox = store, store.outbox
+        self._outage = Outage(store.database.now)
+
+    def run(self) -> None:
+        """One study at a time, so that a more urgent one can come between."""
+        while not self._outage.is_pausing:
+            if self._to.withdraw:
+                _withdraw_replaced(self._outbox, self._store.spool.root, self._name)
+            if not (rows := self._outbox.next_batch(self._name)):
+                return
+            try:
+                self._send(rows)
+            except Unreachable as error:
+                self._outbox.note_outage(self._name, str(error))
+                if self._outage.note():
+                    log.warning(
+                        "Study %s: not delivered to %s: %s", rows[0].study, self._name, error
+                    )
+                    self._store.audit.record(
+                        "delivery failed", destination=self._name, why=str(error)
+                    )
+            else:
+                self._outage.end()
+
+    def _send(self, rows: Sequence[OutboxRow]) -> None:
+        objects = {row: dataset for row in rows if (dataset := self._read(row))}
+        if not objects:
+            return
+        stored, news = {}, Counter[str]()
+        try:
+            # The outcomes come first, so that they are run to their end, which is the release.
+            for failure, row in zip(self._remote.store([*objects.values()]), objects, strict=False):
+                if failure:
+                    self._note_failed(row, failure)
+                    news[str(failure)] += str(failure) != row.error
+                else:
+                    stored[row] = objects[row]
+                    if not self._to.commit:
+                        self._outbox.note_stored(row)
+        finally:
+            self._report(rows[0].study, len(stored), +news)
+        if stored and self._to.commit:
+            self._ask_commitment(stored)
+
+    def _read(self, row: OutboxRow) -> Dataset | None:
+        if not self._to.wants(row.file):  # Its kind has since been taken out of the settings.
+            self._outbox.drop(row)
+            return None
+        try:
+            dataset = pydicom.dcmread(self._store.spool.root / row.file, defer_size=DEFER_BYTES)
+            if dataset.get("SOPClassUID") and dataset.get("SOPInstanceUID"):
+                return dataset
+        except Exception:  # noqa: BLE001 - on damaged bytes pydicom raises errors of every kind
+            pass
+        self._outbox.note_failed(row, f"{row.file} is missing or damaged")
+        return None
+
+    def _note_failed(self, row: OutboxRow, failure: Failure) -> None:
+        longest_s = (
+            LONGEST_REFUSED_RETRY_S if isinstance(failure, ClassRefused) else LONGEST_RETRY_S
+        )
+        self._outbox.note_failed(row, str(failure), longest_s)
+
+    def _report(self, study: str, stored: int, failures: Counter[str]) -> None:
+        """A failure is told once, and not at each try."""
+        where = {"study": study, "destination": self._name}
+        if stored:
+            log.info("Study %s: %d results stored in %s", study, stored, self._name)
+            self._store.audit.record("delivered", **where, objects=stored)
+        for why, count in failures.items():
+            log.warning("Study %s: %d not delivered to %s: %s", study, count, self._name, why)
+            self._store.audit.record("delivery failed", **where, objects=count, why=why)
+
+    def _ask_commitment(self, stored: dict[OutboxRow, Dataset]) -> None:
+        assert isinstance(self._remote, DimseRemote)
+        transaction = generate_uid()
+        for row, dataset in stored.items():
+            self._outbox.note_committing(row, dataset.SOPInstanceUID, transaction)
+        try:
+            self._remote.request_commitment(
+                commitment_request(transaction, stored.values()),
+                lambda commitment: note_commitment(self._store, commitment),
+                reported=lambda: not self._outbox.committing(transaction),
+            )
+        except Failure as failure:
+            rows = self._outbox.committing(transaction)
+            for row in rows:
+                self._note_failed(row, failure)
+            self._report(next(iter(stored)).study, 0, +Counter({str(failure): len(rows)}))
+
+
+def note_commitment(store: Store, report: Commitment) -> None:
+    if rows := store.outbox.note_commitment(
+        report.transaction_uid, report.committed, report.failed
+    ):
+        study, destination = rows[0].study, rows[0].destination
+        failed = sum(row.instance_uid not in report.committed for row in rows)
+        facts = {"study": study, "destination": destination, "failed": failed}
+        store.audit.record("commitment", **facts, committed=len(rows) - failed)
+        if failed:
+            log.warning("Study %s: %s has not committed to %d results", study, destination, failed)
+
+
+def _withdraw_replaced(outbox: Outbox, data_dir: Path, destination: str) -> None:
+    replaced = outbox.to_withdraw(destination)
+    for study in {row.study for row in replaced}:
+        rows, headers, note_file = [row for row in replaced if row.study == study], {}, None
+        for path in (data_dir / row.file for row in rows):
+            try:
+                headers[path] = pydicom.dcmread(path, stop_before_pixels=True)
+            except (OSError, InvalidDicomError):
+                log.warning("Study %s: %s is gone, and cannot be withdrawn", study, path.name)
+        if headers:
+            note = make_withdrawal(list(headers.values()))
+            name = f"{WITHDRAWAL.stem}-{key_of(destination + note.SOPInstanceUID)}.dcm"
+            path = next(iter(headers)).with_name(name)
+            note.save_as(path, enforce_file_format=True)
+            make_durable(path.parent)
+            note_file = str(path.relative_to(data_dir))
+        outbox.note_withdrawn(rows, note_file)

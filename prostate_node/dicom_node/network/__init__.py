@@ -1,0 +1,1 @@
+"""Speaking DICOM and DICOMweb. Nothing here knows the database."""

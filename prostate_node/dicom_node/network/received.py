@@ -1,0 +1,118 @@
+"""An object that has come in, by C-STORE, C-GET or WADO-RS."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from io import BytesIO
+from math import prod
+from typing import cast
+
+from pydicom import uid
+from pydicom.dataset import Dataset
+from pydicom.filereader import read_dataset
+from pynetdicom import ALL_TRANSFER_SYNTAXES
+from pynetdicom.dimse_primitives import C_STORE
+from pynetdicom.dsutils import encode_file_meta
+from pynetdicom.events import Event
+
+from prostate_node.dicom_node.logs import name_error
+from prostate_node.dicom_node.network.wire import Overflow
+from prostate_node.pipeline.keys import key_of
+
+log = logging.getLogger(__name__)
+
+SUCCESS, OUT_OF_RESOURCES, CANNOT_UNDERSTAND = 0x0000, 0xA700, 0xC000
+HEADER_BYTES = 2**20
+COLUMNS = 0x00280011
+
+# The first that the sender offers is taken. Explicit VR keeps the types of private tags, and
+# nothing lossy is asked for while there is a choice. A deflated object could be of any size.
+_PREFERRED = [
+    uid.ExplicitVRLittleEndian,
+    uid.ImplicitVRLittleEndian,
+    uid.JPEGLSLossless,
+    uid.JPEGLosslessSV1,
+    uid.JPEGLossless,
+    uid.JPEG2000Lossless,
+    uid.HTJ2KLossless,
+    uid.HTJ2KLosslessRPCL,
+    uid.RLELossless,
+]
+SYNTAXES = [
+    syntax
+    for syntax in dict.fromkeys([*_PREFERRED, *map(uid.UID, ALL_TRANSFER_SYNTAXES)])
+    if "Deflate" not in syntax.name
+]
+
+
+class Refused(Exception):
+    """Why an object is not taken, in words that quote nothing from it."""
+
+    def __init__(self, why: str, status: int = OUT_OF_RESOURCES) -> None:
+        super().__init__(why)
+        self.status = status
+
+
+@dataclass(frozen=True)
+class Received:
+    study: str
+    study_date: str
+    sender: str
+    sop_class_uid: str
+    sop_instance_uid: str
+    pixels: int
+    file: tuple[bytes | memoryview, ...]
+    """The parts of a DICOM file, around the bytes that were sent."""
+
+
+Keep = Callable[[Received], None]
+
+
+def describe(header: Dataset, sender: str, *file: bytes | memoryview) -> Received:
+    study, sop_class, instance, study_date = (
+        str(header.get(keyword) or "").strip()
+        for keyword in ("StudyInstanceUID", "SOPClassUID", "SOPInstanceUID", "StudyDate")
+    )
+    if not (study and sop_class and instance):
+        raise Refused("it lacks a study, class or instance UID", CANNOT_UNDERSTAND)
+    sides = (header.get(side) for side in ("Rows", "Columns", "NumberOfFrames", "SamplesPerPixel"))
+    pixels = prod(abs(side) or 1 for side in sides if isinstance(side, int))
+    return Received(key_of(study), study_date, sender, sop_class, instance, pixels, file)
+
+
+def store_status(event: Event, sender: str, keep: Keep) -> int | Dataset:
+    """The answer to a C-STORE request, which is success only once `keep` has returned."""
+    try:
+        keep(_read_request(event, sender))
+    except Refused as error:
+        refusal = error
+    except Exception as error:  # noqa: BLE001 - whatever the cause, the sender must keep its copy
+        refusal = Refused(f"it could not be stored ({name_error(error)})")
+    else:
+        return SUCCESS
+    log.warning("Refused an object from %s: %s", sender, refusal)
+    status = Dataset()
+    status.Status = refusal.status
+    status.ErrorComment = str(refusal).partition(" (")[0][:64]
+    return status
+
+
+def _read_request(event: Event, sender: str) -> Received:
+    stream, syntax = cast(C_STORE, event.request).DataSet, event.context.transfer_syntax
+    if isinstance(stream, Overflow):
+        raise Refused(stream.why)
+    sent = stream.getbuffer() if stream else memoryview(b"")
+    try:
+        header = read_dataset(
+            BytesIO(sent[:HEADER_BYTES]),
+            syntax.is_implicit_VR,
+            syntax.is_little_endian,
+            stop_when=lambda tag, *_: tag > COLUMNS,
+        )
+        return describe(
+            header, sender, bytes(128), b"DICM", encode_file_meta(event.file_meta), sent
+        )
+    except Refused:
+        raise
+    except Exception:  # noqa: BLE001 - on damaged bytes pydicom raises errors of every kind
+        raise Refused("its header is damaged or too long", CANNOT_UNDERSTAND) from None

@@ -1,0 +1,51 @@
+"""What the node asks of a destination or a source, whether by DICOM or by DICOMweb."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Protocol
+
+from pydicom.dataset import Dataset
+
+from prostate_node.dicom_node.network.received import Keep
+
+STUDY_KEYS = (
+    "StudyInstanceUID",
+    "StudyDate",
+    "AccessionNumber",
+    "StudyDescription",
+    "ModalitiesInStudy",
+)
+SERIES_KEYS = ("SeriesInstanceUID", "Modality", "NumberOfSeriesRelatedInstances")
+RETRIEVE_TIMEOUT_S = 600  # An archive may have to fetch a study from tape.
+
+
+class Failure(Exception):
+    """One request failed, and others may succeed. The message holds no patient identity."""
+
+
+class Unreachable(Failure):
+    """Nothing can be done with this peer for now."""
+
+
+class ClassRefused(Failure):
+    """It will fail until someone changes a setting."""
+
+
+class CutShort(Failure):
+    """A search has more answers than the peer will give."""
+
+
+class Remote(Protocol):
+    def echo(self) -> None: ...
+
+    def store(self, objects: Sequence[Dataset]) -> Iterator[Failure | None]:
+        """Yields the outcome for each in turn. It stops early if one breaks the connection."""
+
+    def find_studies(self, match: Mapping[str, str], most: int | None = None) -> list[Dataset]: ...
+
+    def find_series(self, study_uid: str) -> list[Dataset]: ...
+
+    def retrieve(self, study_uid: str, series_uids: Sequence[str], keep: Keep) -> None:
+        """Raises `Failure` unless every object came."""
+
+    def close(self) -> None:
+        """Also ends, from another thread, whatever is under way."""

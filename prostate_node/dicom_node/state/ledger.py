@@ -1,0 +1,191 @@
+"""Where each study stands, from its first image to the deletion of its last."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict
+
+from sqlalchemy import ColumnElement, bindparam, case, delete, exists, insert, select, update
+from sqlalchemy.exc import IntegrityError
+from sqlalchemy.orm import Session
+
+from prostate_node.dicom_node.settings import Destination
+from prostate_node.dicom_node.state.database import Database
+from prostate_node.dicom_node.state.outbox import fill_outbox
+from prostate_node.dicom_node.state.tables import OutboxRow, Priority, StudyRow
+from prostate_node.dicom_node.work.messages import UNCHANGED, Report
+from prostate_node.pipeline.choice import AUTOMATIC, SeriesChoice
+from prostate_node.pipeline.errors import UsageError
+
+_NOTE_IMAGE = (
+    update(StudyRow)
+    .where(StudyRow.key == bindparam("study"))
+    .values(
+        changes=StudyRow.changes + 1,
+        images=StudyRow.images + bindparam("added"),
+        changed_at=bindparam("now"),
+        quiet_since=bindparam("now"),
+        due_at=bindparam("due"),
+        waiting_for=None,
+        final=False,
+        purged=False,
+    )
+    .returning(StudyRow.images, StudyRow.senders)
+)
+_UNDELIVERED = exists().where(
+    OutboxRow.study == StudyRow.key, OutboxRow.due_at.is_not(None) | OutboxRow.to_withdraw
+)
+
+
+class Ledger:
+    def __init__(self, database: Database) -> None:
+        self._engine, self._session, self._now = database.engine, database.session, database.now
+
+    def study(self, study: str) -> StudyRow:
+        with self._session() as session:
+            return session.get_one(StudyRow, study)
+
+    def latest(self, limit: int) -> Sequence[StudyRow]:
+        latest = select(StudyRow).order_by(StudyRow.changed_at.desc()).limit(limit)
+        with self._session() as session:
+            return session.scalars(latest).all()
+
+    def enter(self, study: str, priority: Priority, quiet_s: float | None = None) -> None:
+        """Unless it is known. With `quiet_s`, it is looked at then even if no image comes."""
+        now = self._now()
+        due = {"changes": 0} if quiet_s is None else {"changes": 1, "due_at": now + quiet_s}
+        row = {"key": study, "priority": priority, "changed_at": now, "quiet_since": now, **due}
+        with suppress(IntegrityError), self._session() as session:
+            if not session.get(StudyRow, study):
+                session.execute(insert(StudyRow), row)
+
+    def note_image(
+        self, study: str, sender: str, priority: Priority, quiet_s: float, room: int | None
+    ) -> bool:
+        """`room` is the most images that a study may have, or None for one that it has already.
+
+        Returns False, and notes nothing, if there is no room.
+        """
+        now, added = self._now(), int(room is not None)
+        values = {"study": study, "added": added, "now": now, "due": now + quiet_s}
+        with self._engine.connect() as connection:
+            if row := connection.execute(_NOTE_IMAGE, values).first():
+                if room is not None and row.images > room:
+                    return False
+                if sender not in row.senders:
+                    senders = update(StudyRow).values(senders=[*row.senders, sender])
+                    connection.execute(senders.where(StudyRow.key == study))
+                connection.commit()
+                return True
+        self.enter(study, priority)
+        return self.note_image(study, sender, priority, quiet_s, room)
+
+    def resume(self, quiet_s: float) -> None:
+        """Start unfinished studies' waits again: their senders were not quiet, but turned away."""
+        now = self._now()
+        unfinished = update(StudyRow).where(StudyRow.changes > StudyRow.analysed, ~StudyRow.final)
+        due_at = case((StudyRow.due_at.is_not(None), now + quiet_s))
+        with self._session() as session:
+            session.execute(unfinished.values(quiet_since=now, due_at=due_at))
+
+    def quiet_s(self, study: StudyRow) -> float:
+        return self._now() - study.quiet_since
+
+    def in_quiet_time(self) -> Sequence[StudyRow]:
+        return self._where(StudyRow.due_at > self._now(), StudyRow.waiting_for.is_(None))
+
+    def note_confirmed(self, study: str, changes: int, *, final: bool = False) -> None:
+        """Its sender has no more, so it need not wait out the quiet time."""
+        same = update(StudyRow).where(StudyRow.key == study, StudyRow.changes == changes)
+        with self._session() as session:
+            waiting = same.where(StudyRow.due_at.is_not(None))
+            session.execute(waiting.values(due_at=self._now(), final=StudyRow.final | final))
+
+    def ask_again(self, study: str, choice: SeriesChoice, psa_ng_ml: float | None) -> None:
+        """Analyse now, and send the results even if the inputs are the same as before.
+
+        A PSA is kept until another is given, and giving one leaves the choice of series alone.
+        """
+        again = update(StudyRow).where(StudyRow.key == study).values(changes=StudyRow.changes + 1)
+        with self._session() as session:
+            row = session.scalar(again.returning(StudyRow))
+            if row is None:
+                raise UsageError(f"There is no study {study}. `prostate-node studies` lists them.")
+            if row.purged:
+                raise UsageError(f"The images of {study} are deleted. Send or pull it again first.")
+            row.due_at, row.priority, row.waiting_for = self._now(), Priority.CURRENT, None
+            row.asked = row.final = True
+            if psa_ng_ml is not None:
+                row.psa_ng_ml = psa_ng_ml
+            if psa_ng_ml is None or choice != AUTOMATIC:
+                row.choice = asdict(choice)
+
+    def due(self) -> Sequence[StudyRow]:
+        due = self._where(StudyRow.due_at <= self._now())
+        return sorted((study for study in due if not study.busy), key=lambda s: s.due_at or 0)
+
+    def note_queued(self, study: str, changes: int) -> bool:
+        """Returns False if more has come since."""
+        same = update(StudyRow).where(StudyRow.key == study, StudyRow.changes == changes)
+        with self._session() as session:
+            queued = same.values(queued=changes, due_at=None, busy=True)
+            return bool(session.scalar(queued.returning(StudyRow.key)))
+
+    def busy(self) -> Sequence[StudyRow]:
+        return self._where(StudyRow.busy == True)  # noqa: E712 - SQLite then uses the index
+
+    def note_waiting(self, study: str, changes: int, why: str | None, wait_s: float) -> None:
+        """End a job that did nothing, and have another once the study has been quiet that long."""
+        with self._session() as session:
+            if (row := _end_job(session, study, changes)) and row.changes == changes:
+                row.changes += 1
+                row.due_at, row.waiting_for = row.quiet_since + wait_s, why
+
+    def note_analysed(
+        self, study: str, changes: int, report: Report, destinations: Sequence[Destination]
+    ) -> None:
+        """Record the outcome and fill the outbox in one commit. Doing it twice does no more."""
+        with self._session() as session:
+            if not (row := _end_job(session, study, changes)):
+                return
+            row.settled_at, row.waiting_for = self._now(), None
+            row.asked &= row.changes > changes
+            if report.outcome != UNCHANGED:
+                row.outcome, row.reason = report.outcome, report.reason
+            if report.results:
+                row.fingerprint, row.results = report.fingerprint, report.results
+                row.revision = report.revision if report.files else row.revision
+            fill_outbox(session, row, report, destinations, self._now())
+
+    def expired(self, age_s: float) -> Sequence[StudyRow]:
+        return self._where(*self._is_expired(age_s))
+
+    def note_purging(self, study: str, age_s: float) -> bool:
+        """Forget all but the outcome and the fingerprint. Returns False if it is still needed."""
+        done = update(StudyRow).where(
+            StudyRow.key == study, *self._is_expired(age_s), ~_UNDELIVERED
+        )
+        forget = done.values(purged=True, images=0, results=None, psa_ng_ml=None)
+        with self._session() as session:
+            if not session.scalar(forget.returning(StudyRow.key)):
+                return False
+            session.execute(delete(OutboxRow).where(OutboxRow.study == study))
+            return True
+
+    def note_purged(self, study: str) -> None:
+        with self._session() as session:
+            session.execute(update(StudyRow).where(StudyRow.key == study).values(settled_at=None))
+
+    def _is_expired(self, age_s: float) -> tuple[ColumnElement[bool], ...]:
+        settled = StudyRow.settled_at <= max(self._now() - age_s, 0)
+        return settled, StudyRow.changes == StudyRow.analysed
+
+    def _where(self, *conditions: ColumnElement[bool]) -> Sequence[StudyRow]:
+        with self._session() as session:
+            return session.scalars(select(StudyRow).where(*conditions)).all()
+
+
+def _end_job(session: Session, study: str, changes: int) -> StudyRow | None:
+    """None if the job has ended before, as when a worker that was taken for dead also ran it."""
+    unfinished = update(StudyRow).where(StudyRow.key == study, StudyRow.analysed < changes)
+    ended = unfinished.values(analysed=changes, busy=StudyRow.queued > changes)
+    return session.scalar(ended.returning(StudyRow))

@@ -1,0 +1,110 @@
+"""The data folder: images and results that survive a power cut."""
+
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from uuid import uuid4
+
+from filelock import FileLock, Timeout
+
+from prostate_node.pipeline.errors import UsageError
+from prostate_node.pipeline.keys import key_of
+
+RESERVE_BYTES = 2**30
+
+
+class Spool:
+    def __init__(self, root: Path, free_disk_mb: float | None = None) -> None:
+        self.root = root
+        self._scratch = root / "incoming"
+        self._free_disk_mb = free_disk_mb
+
+    @contextmanager
+    def owned(self) -> Iterator[None]:
+        """Keep other nodes out, make the folders, and drop what a crash left half done."""
+        try:
+            self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+            lock = FileLock(self.root / "node.lock", blocking=False, mode=0o600).acquire()
+        except Timeout as error:
+            raise UsageError(f"Another node is using {self.root}.") from error
+        except OSError as error:
+            raise UsageError(f"data_dir cannot be written: {error}") from error
+        with lock:
+            shutil.rmtree(self._scratch, ignore_errors=True)
+            for folder in (self._scratch, self.root / "images", self.root / "results"):
+                folder.mkdir(mode=0o700, exist_ok=True)
+            sync(self.root)
+            yield
+
+    def is_full(self, reserves: int = 1) -> bool:
+        """Images stop before the disk is full, so that those held can still get their results."""
+        disk = shutil.disk_usage(self.root)
+        if self._free_disk_mb is None:
+            return disk.free < reserves * min(RESERVE_BYTES, disk.total / 20)
+        return disk.free < reserves * self._free_disk_mb * 2**20
+
+    def images(self, study: str) -> list[Path]:
+        return sorted((self.root / "images" / study).glob("*.dcm"))
+
+    def image(self, study: str, instance_uid: str) -> Path:
+        return self.root / "images" / study / f"{key_of(instance_uid)}.dcm"
+
+    def new_results(self, study: str) -> Path:
+        """A folder for one attempt, so that none can overwrite what awaits delivery."""
+        return self.root / "results" / study / uuid4().hex[:12]
+
+    def relative(self, path: Path) -> str:
+        """As the database has it, since the folder may move, or be mounted elsewhere."""
+        return str(path.relative_to(self.root))
+
+    @contextmanager
+    def staged(self, parts: Iterable[bytes | memoryview]) -> Iterator[Path]:
+        """A file that is whole on the disk. It is removed unless `place` is called on it."""
+        staged = self._scratch / uuid4().hex
+        try:
+            with staged.open("wb") as file:
+                file.writelines(parts)
+                file.flush()
+                os.fsync(file.fileno())
+            yield staged
+        finally:
+            staged.unlink(missing_ok=True)
+
+    @contextmanager
+    def bin(self) -> Iterator[Path]:
+        """A folder for `discard`. Moving a study there is quick; it is deleted afterwards."""
+        folder = self._scratch / uuid4().hex
+        folder.mkdir()
+        try:
+            yield folder
+        finally:
+            shutil.rmtree(folder)
+
+    def discard(self, study: str, into: Path) -> None:
+        for kind in ("images", "results"):
+            with suppress(FileNotFoundError):
+                (self.root / kind / study).rename(into / kind)
+            sync(self.root / kind)
+
+
+def place(staged: Path, path: Path) -> None:
+    """It survives a power cut once its folder has been synced too."""
+    if not path.parent.exists():
+        path.parent.mkdir(exist_ok=True)
+        sync(path.parents[1])
+    staged.replace(path)
+
+
+def make_durable(results: Path) -> None:
+    for path in (*results.iterdir(), results, *results.parents[:2]):
+        sync(path)
+
+
+def sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,25 @@
+"""All of a node's state, opened together."""
+
+import time
+from collections.abc import Callable
+
+from prostate_node.dicom_node.settings import Settings
+from prostate_node.dicom_node.state.audit import Audit
+from prostate_node.dicom_node.state.database import Database
+from prostate_node.dicom_node.state.ledger import Ledger
+from prostate_node.dicom_node.state.outbox import Outbox
+from prostate_node.dicom_node.state.pulls import Pulls
+from prostate_node.dicom_node.state.spool import Spool
+
+
+class Store:
+    def __init__(self, settings: Settings, clock: Callable[[], float] = time.time) -> None:
+        self.spool = Spool(settings.data_dir, settings.limits.free_disk_mb)
+        self.audit = Audit(settings.data_dir)
+        self.database = Database(settings.data_dir, settings.database_url, clock)
+        self.ledger = Ledger(self.database)
+        self.outbox = Outbox(self.database)
+        self.pulls = Pulls(self.database)
+
+    def close(self) -> None:
+        self.database.close()

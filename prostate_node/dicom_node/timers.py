@@ -1,0 +1,46 @@
+"""Run duties at intervals. Their state is in the database, so a missed tick loses nothing."""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from concurrent import futures
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from apscheduler.executors.pool import ThreadPoolExecutor
+from apscheduler.schedulers.background import BackgroundScheduler
+
+TICK_S = 0.25
+# It warns of every tick that finds the last one still under way.
+logging.getLogger("apscheduler").setLevel(logging.ERROR)
+
+
+@dataclass(frozen=True)
+class Timer:
+    duty: Callable[[], None]
+    every_s: float = TICK_S
+
+
+@contextmanager
+def running_timers(timers: Sequence[Timer], *, last_round: bool = False) -> Iterator[None]:
+    """One thread for each, so that a dead peer holds up no other.
+
+    Leaving waits for the duties under way and, with `last_round`, runs each once more.
+    """
+    scheduler = BackgroundScheduler(
+        executors={"default": ThreadPoolExecutor(max(len(timers), 1))},
+        job_defaults={"coalesce": True, "misfire_grace_time": None},
+        timezone=UTC,
+    )
+    for timer in timers:
+        now = datetime.now(UTC)
+        scheduler.add_job(timer.duty, "interval", seconds=timer.every_s, next_run_time=now)
+    scheduler.start()
+    try:
+        yield
+    finally:
+        scheduler.shutdown()
+        if last_round:
+            with futures.ThreadPoolExecutor(max(len(timers), 1)) as pool:
+                for timer in timers:
+                    pool.submit(timer.duty)

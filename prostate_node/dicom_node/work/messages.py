@@ -1,0 +1,41 @@
+"""What a worker asks of its analyser, and how that ends."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from prostate_node.pipeline.choice import AUTOMATIC, SeriesChoice
+from prostate_node.pipeline.completeness import Completeness
+from prostate_node.reporting.order import Order
+
+# Beside the pipeline's own outcomes.
+WAITING, UNCHANGED, FAILED = "waiting", "unchanged", "failed"
+
+
+@dataclass(frozen=True)
+class Request:
+    study: str
+    results: Path
+    choice: SeriesChoice = AUTOMATIC
+    order: Order = Order()  # noqa: RUF009 - frozen
+    least: Completeness = Completeness.LACKING
+    """A study that is less complete is left `WAITING`."""
+    reported: str | None = None
+    """A study whose inputs have this fingerprint is `UNCHANGED`."""
+    give_up: str | None = None
+    """Do not analyse: write only the notice that it was not analysed, for this reason."""
+
+
+@dataclass(frozen=True)
+class Report:
+    """The job queue stores these, so a new field needs a default."""
+
+    outcome: str
+    reason: str | None = None
+    fingerprint: str | None = None
+    results: str | None = None
+    """Relative to the data folder, as are `files`."""
+    files: tuple[str, ...] = ()
+    revision: int = 1
+    completeness: Completeness = Completeness.LACKING
+    wait_s: float = 0
+    """For `WAITING`: when to look again, counted from the last image."""

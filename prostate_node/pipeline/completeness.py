@@ -1,0 +1,11 @@
+"""How much of a study has arrived, as far as its headers can tell."""
+
+from enum import IntEnum
+
+
+class Completeness(IntEnum):
+    LACKING = 0
+    """An input is absent, or looks cut short."""
+    SUBSTITUTES = 1
+    """It can be analysed, but a better series may be on its way."""
+    WHOLE = 2

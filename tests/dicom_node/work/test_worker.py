@@ -1,0 +1,152 @@
+"""When a study is analysed, and when it is not: the real analysis, under a clock that is set."""
+
+import threading
+from dataclasses import replace
+
+import pytest
+
+from prostate_node.dicom_node.duties.retention import DAY_S, sweep
+from prostate_node.dicom_node.state.spool import Spool
+from prostate_node.dicom_node.work import analyser_child
+from prostate_node.dicom_node.work.analyser import AnalysisFault
+from prostate_node.dicom_node.work.messages import FAILED, Report
+from prostate_node.dicom_node.work.worker import Worker
+from prostate_node.pipeline.choice import AUTOMATIC
+from prostate_node.pipeline.errors import UsageError
+from tests.support.dicom import change, load, new_series, series, without
+from tests.support.nodes import audited, spool_images
+
+pytestmark = pytest.mark.usefixtures("one_overlay_slice")
+PACS = {"name": "pacs", "ae_title": "PACS", "host": "127.0.0.1", "port": 104}
+
+
+class Bench:
+    """A node without its network, queue or child process."""
+
+    def __init__(self, settings, store, models, clock):
+        self.settings, self.store, self.models, self.clock = settings, store, models, clock
+        self.worker = Worker(settings, store.spool, store.ledger, analyser=self)
+
+    def analyse(self, request):
+        return analyser_child.answer(request, self.store.spool, self.models)
+
+    def send(self, images):
+        self.key = spool_images(images, self.store, self.settings)
+
+    def after(self, seconds):
+        self.clock.now += seconds
+        for study in self.store.ledger.due():
+            self.store.ledger.note_queued(study.key, study.changes)
+            report = self.worker.analyse(study.key, study.changes)
+            self.worker.finish(study.key, study.changes, report)
+        study = self.store.ledger.study(self.key)
+        return study.state, study.revision
+
+    def deliver(self):
+        rows = self.store.outbox.next_batch("pacs")
+        for row in rows:
+            self.store.outbox.note_stored(row)
+        return len(rows)
+
+    def sweep_after(self, days):
+        self.clock.now += days * DAY_S
+        sweep(self.settings.retention, self.store, threading.Lock())
+        return bool(load(self.store.spool.root))
+
+
+@pytest.fixture
+def node(configure, store, models, clock):
+    return Bench(configure(destinations=[PACS]), store, models, clock)
+
+
+def test_a_whole_study_waits_30_seconds_and_only_a_change_of_inputs_is_analysed_again(
+    node, images, monkeypatch
+):
+    node.send(images)
+    assert (node.after(29), node.after(1)) == (("receiving", 0), ("complete", 1))
+    assert node.deliver()
+
+    with monkeypatch.context() as patch:
+        patch.delattr(analyser_child, "analyze_study")
+        node.send(load(node.store.spool.root / "results"))
+        assert node.after(0) == ("complete", 1)
+        node.send(images[:30] + new_series(series(images, 1), 9, EchoTime=10, RepetitionTime=500))
+        assert (node.after(0), node.after(30)) == (("receiving", 1), ("complete", 1))
+        assert not node.deliver()
+
+    node.send(new_series(series(images, 1), 10))
+    assert node.after(30) == ("complete", 2)
+
+
+def test_substitutes_wait_two_minutes(node, images):
+    node.send(without(images, 3))
+    assert (node.after(30), node.after(89)) == (("waiting", 0), ("waiting", 0))
+    assert node.store.ledger.study(node.key).waiting_for == "The scanner's ADC map has not come."
+    assert node.after(1) == ("complete", 1)
+
+
+def test_a_long_pause_gives_no_early_result_and_the_deadline_gives_what_is_possible(node, images):
+    node.send(series(images, 1)[:11])
+    assert node.after(1700) == ("waiting", 0)
+    node.send(series(images, 1)[11:])
+    assert (node.after(30), node.after(1769)) == (("waiting", 0), ("waiting", 0))
+    assert node.after(1) == ("anatomy_only", 1)
+
+
+def test_retry_does_not_wait_for_what_is_missing(node, images):
+    node.send(without(images, 1))
+    assert node.after(30) == ("waiting", 0)
+    node.store.ledger.ask_again(node.key, AUTOMATIC, None)
+    assert node.after(0) == ("declined", 1)
+
+
+def test_retention_spares_the_undelivered_and_a_later_resend_makes_no_duplicate(node, images):
+    node.send(images)
+    node.store.ledger.ask_again(node.key, AUTOMATIC, 6.5)
+    node.after(0)
+    assert node.sweep_after(days=100)
+    node.deliver()
+    node.send(images[:1])
+    node.after(30)
+    assert node.sweep_after(days=13.9)
+    assert not node.sweep_after(days=0.1)
+    assert node.store.ledger.study(node.key).psa_ng_ml is None
+    assert [entry["study"] for entry in audited(node.store, "deleted")] == [node.key]
+    kept = b"".join(
+        file.read_bytes() for file in node.store.spool.root.rglob("*") if file.is_file()
+    )
+    assert b"PHANTOM" not in kept
+    with pytest.raises(UsageError, match="are deleted"):
+        node.store.ledger.ask_again(node.key, AUTOMATIC, None)
+
+    for part in (series(images, 1), series(images, 2), series(images, 3)):
+        node.send(part)
+        assert node.after(3600) == ("complete", 1)
+    assert not node.deliver()
+    node.send(change(images, PatientName="CORRECTED^NAME"))
+    assert node.after(30) == ("complete", 2)
+
+
+def test_a_study_that_is_set_aside_tells_the_pacs_once(node, images):
+    for _ in range(2):
+        node.send(images[:5])
+        changes = node.store.ledger.study(node.key).changes
+        node.store.ledger.note_queued(node.key, changes)
+        node.worker.finish(node.key, changes, Report(FAILED, "It hung."))
+    assert node.after(0) == ("failed", 1)
+    assert [row.file.rpartition("/")[2] for row in node.store.outbox.of(node.key)] == [
+        "not-analysed.dcm"
+    ]
+
+
+def test_a_crash_on_a_full_disk_is_not_held_against_the_study(node, images, monkeypatch):
+    def crash(_request):
+        raise AnalysisFault
+
+    node.send(images[:1])
+    monkeypatch.setattr(node, "analyse", crash)
+    with pytest.raises(AnalysisFault):
+        node.worker.analyse(node.key, 1)
+    node.worker = replace(node.worker, spool=Spool(node.store.spool.root, free_disk_mb=1e12))
+    assert node.after(30) == ("waiting", 0)
+    assert node.store.ledger.study(node.key).waiting_for == "The disk is full."

@@ -1,0 +1,58 @@
+"""A sender that writes its own PDUs, to do what no library would (PS3.8 section 9.3)."""
+
+import struct
+from contextlib import suppress
+from io import BytesIO
+
+from pydicom.dataset import Dataset
+from pydicom.uid import ImplicitVRLittleEndian, MRImageStorage
+from pynetdicom.dsutils import decode, encode
+
+
+def is_closed(connection):
+    with suppress(ConnectionError):
+        while connection.recv(2**16):
+            pass
+    return True  # Or `recv` has timed out.
+
+
+def _item(kind, content):
+    return struct.pack(">BBH", kind, 0, len(content)) + content
+
+
+class RawSender:
+    def __init__(self, connection):
+        self.connection, self._replies = connection, connection.makefile("rb")
+        syntaxes = _item(0x30, MRImageStorage.encode()) + _item(
+            0x40, ImplicitVRLittleEndian.encode()
+        )
+        self._pdu(
+            1,
+            struct.pack(">HH16s16s32x", 1, 0, b"PROSTATE_AI".ljust(16), b"PACS".ljust(16))
+            + _item(0x10, b"1.2.840.10008.3.1.1.1")
+            + _item(0x20, b"\x01\0\0\0" + syntaxes)
+            + _item(0x50, _item(0x51, bytes(4)) + _item(0x52, b"1.2.3")),
+        )
+        assert self._reply()[0] == 2
+
+    def begin_store(self):
+        command = Dataset()
+        command.AffectedSOPClassUID, command.AffectedSOPInstanceUID = MRImageStorage, "1.2.3"
+        command.CommandField = command.MessageID = command.CommandDataSetType = 1
+        command.Priority = 0
+        self.fragment(encode(command, True, True), is_command=True, is_last=True)
+
+    def fragment(self, data, *, is_command=False, is_last=False):
+        self._pdu(4, struct.pack(">LBB", len(data) + 2, 1, is_command + 2 * is_last) + data)
+
+    def end_store(self):
+        """Returns the status."""
+        self.fragment(b"", is_last=True)
+        return decode(BytesIO(self._reply()[1][6:]), True, True).Status
+
+    def _pdu(self, kind, content):
+        self.connection.sendall(struct.pack(">BBL", kind, 0, len(content)) + content)
+
+    def _reply(self):
+        kind, _, length = struct.unpack(">BBL", self._replies.read(6))
+        return kind, self._replies.read(length)
