@@ -1,4 +1,4 @@
-"""A node under load: `python -m benchmarks.load crowd|size|limits|soak`. Needs DCMTK and Orthanc."""
+"""A node under load: `python -m benchmarks.load crowd|size|limits|soak`. Needs DCMTK, Orthanc."""
 
 import resource
 import shutil
@@ -78,21 +78,23 @@ def crowd(folder: Path, images: list[Dataset]) -> None:
 def size(folder: Path, images: list[Dataset]) -> None:
     """One study, filled up with dynamic series."""
     dynamic = {"ScanningSequence": "GR", "EchoTime": 2, "RepetitionTime": 5}
-    slab = copied(series(images, 3), ImageType=["ORIGINAL", "PRIMARY"], **dynamic)
     with started(folder) as (node, store):
         for number, count in enumerate((len(images), 2000, 20_000)):
             study = list(images)
             while len(study) < count:
-                study += new_series(slab, len(study))
+                study += new_series(
+                    series(images, 3), len(study), ImageType=["ORIGINAL"], **dynamic
+                )
             (copies := Copies(study[:count])).write(number, folder / "in")
             began = time.perf_counter()
             node.push(folder / "in")
             received = time.perf_counter()
             await_outcome(store, copies.uid(number))
             ended = time.perf_counter()
+            assert len(store.spool.images(key_of(copies.uid(number)))) == count
             print(
                 f"{count:6,} images: {ended - began:5.1f} s, of which {received - began:5.1f} s "
-                f"receiving; peaks of {peak_mb(node.process.pid)} MB in the node "
+                f"receiving; peaks of {peak_mb(node.pid)} MB in the node "
                 f"and {peak_mb(node.analyser().pid)} MB in its analyser"
             )
             shutil.rmtree(folder / "in")
@@ -101,7 +103,7 @@ def size(folder: Path, images: list[Dataset]) -> None:
 def limits(folder: Path, images: list[Dataset]) -> None:
     """Each default limit is passed, with a cap on the node's memory."""
     with started(folder, studies={"quiet_s": 3600}) as (node, _), ExitStack() as sockets:
-        resource.prlimit(node.process.pid, resource.RLIMIT_DATA, (MEMORY_CAP_MB * MB,) * 2)
+        resource.prlimit(node.pid, resource.RLIMIT_DATA, (MEMORY_CAP_MB * MB,) * 2)
 
         def connect() -> socket.socket:
             return sockets.enter_context(socket.create_connection((LOOPBACK, node.port), 30))
@@ -146,7 +148,7 @@ def limits(folder: Path, images: list[Dataset]) -> None:
             took_s = time.perf_counter() - began
             sockets.close()
             eventually(lambda: dcmtk("echoscu", node.port).returncode == 0, 10)
-            print(f"{name}: {answer}; {took_s:.1f} s, peak {peak_mb(node.process.pid)} MB")
+            print(f"{name}: {answer}; {took_s:.1f} s, peak {peak_mb(node.pid)} MB")
 
 
 def soak(folder: Path, images: list[Dataset]) -> None:
@@ -162,7 +164,7 @@ def soak(folder: Path, images: list[Dataset]) -> None:
         running.callback(pacs.kill)
         pacs.start()
         node, store = running.enter_context(started(folder, **settings))
-        processes = psutil.Process(node.process.pid), node.analyser()
+        processes = psutil.Process(node.pid), node.analyser()
         print("studies, then MB, threads and open files of the node and of its analyser")
         for number in range(1, 1001):
             copies.write(number, folder / "in")

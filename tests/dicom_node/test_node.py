@@ -82,9 +82,9 @@ def test_one_node_through_a_pull_a_full_disk_late_images_a_psa_and_sigterm(
 
     # No file of the node's can grow past this, its databases included.
     change(images, **IDENTITY)
-    unlimited = resource.prlimit(node.process.pid, resource.RLIMIT_FSIZE, (20_000, -1))
+    unlimited = resource.prlimit(node.pid, resource.RLIMIT_FSIZE, (20_000, -1))
     assert send(images[:1], node.port) == ["PROSTATE_AI answered with status 0xA700"]
-    resource.prlimit(node.process.pid, resource.RLIMIT_FSIZE, unlimited)
+    resource.prlimit(node.pid, resource.RLIMIT_FSIZE, unlimited)
 
     node.push(save(series(images, 1), tmp_path / "t2"))
     *first, notice = orthanc.await_results(6)

@@ -28,7 +28,7 @@ class Service(Process):
         self.await_line(self.ready)
 
     def analyser(self):
-        return next(iter(psutil.Process(self.process.pid).children()), None)
+        return next(iter(psutil.Process(self.pid).children()), None)
 
 
 class NodeProcess(Service):

@@ -53,6 +53,10 @@ class Process:
     def __init__(self, command, log):
         self.command, self.log, self.process = command, log, None
 
+    @property
+    def pid(self):
+        return self.process.pid
+
     def launch(self):
         with self.log.open("a") as log:
             self._logged = log.tell()
@@ -90,7 +94,7 @@ class Orthanc(Process):
 
     def start(self):
         self.launch()
-        eventually(lambda: self.request("/system"))
+        self.await_line("Orthanc has started")
 
     def as_peer(self, name="pacs", **more):
         return {"name": name, "ae_title": "PACS", "host": LOOPBACK, "port": self.port, **more}

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from prostate_node.dicom_node.settings import StudySettings
 from prostate_node.dicom_node.state.ledger import Ledger
 from prostate_node.dicom_node.work.jobs import Jobs, job_name
-from prostate_node.dicom_node.work.messages import FAILED, Report
+from prostate_node.dicom_node.work.messages import CRASHED, Report
 from prostate_node.pipeline.completeness import Completeness
 
 REVIEW_EVERY_S = 5
@@ -37,12 +37,8 @@ class Dispatcher:
     def _review(self) -> None:
         """The ledger is the truth. A crash, a full disk or a restored backup can cost a job."""
         busy, unfinished = self._ledger.busy(), self._jobs.unfinished()
-        interrupted = self._jobs.interrupted_too_often()
         for study in busy:
-            job = job_name(study.key, study.queued)
-            if job in interrupted:
-                report = Report(FAILED, "The node died each time that it analysed this study.")
-                self._jobs.finish(study.key, study.queued, report)
-            elif job not in unfinished:  # This does nothing if the job has just ended well.
-                self._ledger.note_waiting(study.key, study.queued, None, 0)
-        self._jobs.forget_finished(but=unfinished)
+            if job_name(study.key, study.queued) not in unfinished:
+                # This does nothing if the job has ended well since `busy` was read.
+                self._jobs.finish(study.key, study.queued, Report(CRASHED, "Its job was cut off."))
+        self._jobs.forget_finished()

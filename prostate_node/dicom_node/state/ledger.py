@@ -12,7 +12,7 @@ from prostate_node.dicom_node.settings import Destination
 from prostate_node.dicom_node.state.database import Database
 from prostate_node.dicom_node.state.outbox import fill_outbox
 from prostate_node.dicom_node.state.tables import OutboxRow, Priority, StudyRow
-from prostate_node.dicom_node.work.messages import UNCHANGED, Report
+from prostate_node.dicom_node.work.messages import CRASHED, UNCHANGED, Report
 from prostate_node.pipeline.choice import AUTOMATIC, SeriesChoice
 from prostate_node.pipeline.errors import UsageError
 
@@ -133,12 +133,15 @@ class Ledger:
     def busy(self) -> Sequence[StudyRow]:
         return self._where(StudyRow.busy == True)  # noqa: E712 - SQLite then uses the index
 
-    def note_waiting(self, study: str, changes: int, why: str | None, wait_s: float) -> None:
-        """End a job that did nothing, and have another once the study has been quiet that long."""
+    def note_waiting(self, study: str, changes: int, report: Report) -> None:
+        """End a job without a result. It gets another once it has been quiet long enough."""
         with self._session() as session:
-            if (row := _end_job(session, study, changes)) and row.changes == changes:
+            if not (row := _end_job(session, study, changes)):
+                return
+            row.crashes += report.outcome == CRASHED
+            if row.changes == changes:
                 row.changes += 1
-                row.due_at, row.waiting_for = row.quiet_since + wait_s, why
+                row.due_at, row.waiting_for = row.quiet_since + report.wait_s, report.reason
 
     def note_analysed(
         self, study: str, changes: int, report: Report, destinations: Sequence[Destination]
@@ -147,7 +150,7 @@ class Ledger:
         with self._session() as session:
             if not (row := _end_job(session, study, changes)):
                 return
-            row.settled_at, row.waiting_for = self._now(), None
+            row.settled_at, row.waiting_for, row.crashes = self._now(), None, 0
             row.asked &= row.changes > changes
             if report.outcome != UNCHANGED:
                 row.outcome, row.reason = report.outcome, report.reason

@@ -49,6 +49,7 @@ class StudyRow(Base):
     """When to look at it, unless more comes; null once queued."""
     busy: Mapped[bool] = mapped_column(server_default=false(), index=True)
     """It has a job. Two at once could each issue the same revision."""
+    crashes: Mapped[int] = mapped_column(server_default="0")
     waiting_for: Mapped[str | None]
     final: Mapped[bool] = mapped_column(server_default=false())
     """Nothing more will come, so what is missing is not waited for."""

@@ -8,7 +8,7 @@ from typing import Any
 from dbos import DBOS, DBOSPortableJSONSerializer, SetEnqueueOptions, SetWorkflowID
 from pydantic import TypeAdapter
 
-from prostate_node.dicom_node.work.messages import FAILED, Report
+from prostate_node.dicom_node.work.messages import Report
 
 log = logging.getLogger(__name__)
 
@@ -16,8 +16,7 @@ QUEUE = "analyses"
 # DBOS resumes only the jobs of its own version. This one names the workflow's steps, not the
 # release, so that an upgrade strands nothing.
 WORKFLOW_VERSION = "1"
-ATTEMPTS = 3
-RECOVERIES = 10
+RECOVERIES = 2
 DRAIN_S = 30
 REPORT = TypeAdapter(Report)
 
@@ -50,7 +49,7 @@ class Jobs:
             }
         )
 
-        @DBOS.step(name="analyse", retries_allowed=True, max_attempts=ATTEMPTS)
+        @DBOS.step(name="analyse")
         def analyse_step(study: str, changes: int) -> dict[str, Any]:
             return asdict(analyse(study, changes))
 
@@ -65,17 +64,9 @@ class Jobs:
         def workflow(study: str, changes: int) -> None:
             self._running.add(job_name(study, changes))
             try:
-                finish_step(study, changes, outcome_of(study, changes))
+                finish_step(study, changes, analyse_step(study, changes))
             finally:
                 self._running.discard(job_name(study, changes))
-
-        def outcome_of(study: str, changes: int) -> dict[str, Any]:
-            try:
-                return analyse_step(study, changes)
-            except Exception as error:
-                if not (causes := getattr(error, "errors", None)):
-                    raise  # The queue's own trouble, and not the study's.
-                return asdict(Report(FAILED, f"Gave up after {ATTEMPTS} tries. {causes[-1]}"))
 
         self._workflow = workflow
         DBOS.launch()
@@ -92,14 +83,10 @@ class Jobs:
     def unfinished(self) -> set[str]:
         return set(_jobs("ENQUEUED", "PENDING"))
 
-    def interrupted_too_often(self) -> set[str]:
-        return set(_jobs("MAX_RECOVERY_ATTEMPTS_EXCEEDED"))
-
-    def forget_finished(self, but: Collection[str]) -> None:
+    def forget_finished(self) -> None:
         """The ledger has the outcomes, and the queue's own record would only grow."""
-        finished = _jobs("SUCCESS", "ERROR", "MAX_RECOVERY_ATTEMPTS_EXCEEDED", limit=1000)
-        if names := [name for name in finished if name not in but]:
-            DBOS.delete_workflows(names)
+        if finished := _jobs("SUCCESS", "ERROR", "MAX_RECOVERY_ATTEMPTS_EXCEEDED", limit=1000):
+            DBOS.delete_workflows(list(finished))
 
     def take_over(self, alive: Collection[str]) -> None:
         """Queue again the jobs of dead workers, and our own that a database fault has ended."""

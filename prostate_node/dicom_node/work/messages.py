@@ -7,8 +7,8 @@ from prostate_node.pipeline.choice import AUTOMATIC, SeriesChoice
 from prostate_node.pipeline.completeness import Completeness
 from prostate_node.reporting.order import Order
 
-# Beside the pipeline's own outcomes.
-WAITING, UNCHANGED, FAILED = "waiting", "unchanged", "failed"
+# Beside the pipeline's own outcomes. A study that has crashed too often has failed.
+WAITING, UNCHANGED, CRASHED, FAILED = "waiting", "unchanged", "crashed", "failed"
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,14 @@ from prostate_node.dicom_node.state.tables import StudyRow
 from prostate_node.dicom_node.timers import Timer, running_timers
 from prostate_node.dicom_node.work.analyser import Analyser, AnalysisFault
 from prostate_node.dicom_node.work.jobs import Jobs
-from prostate_node.dicom_node.work.messages import FAILED, UNCHANGED, WAITING, Report, Request
+from prostate_node.dicom_node.work.messages import (
+    CRASHED,
+    FAILED,
+    UNCHANGED,
+    WAITING,
+    Report,
+    Request,
+)
 from prostate_node.pipeline.completeness import Completeness
 from prostate_node.pipeline.errors import UsageError
 from prostate_node.reporting.names import dicom_files
@@ -25,6 +32,7 @@ from prostate_node.reporting.order import Order
 
 log = logging.getLogger(__name__)
 
+TRIES = 3
 BEATS_A_LIFE = 6
 TROUBLE_WAIT_S = 15
 # Once a study's files are deleted, a part of it that is sent again must not replace its results.
@@ -57,7 +65,6 @@ class Worker:
     analyser: Analyser
 
     def analyse(self, study: str, changes: int) -> Report:
-        """Raises only for what may be the study's fault, since that counts against it."""
         try:
             row = self.ledger.study(study)
         except DBAPIError:
@@ -72,12 +79,12 @@ class Worker:
             report = self.analyser.analyse(request)
         except UsageError as error:
             return self._trouble(row, f"The models cannot be loaded. {error}")
-        except AnalysisFault:
+        except AnalysisFault as fault:
             is_full = self.spool.is_full()
             shutil.rmtree(request.results, ignore_errors=True)
-            if is_full:
-                return self._trouble(row, "The disk is full.")
-            raise
+            return (
+                self._trouble(row, "The disk is full.") if is_full else Report(CRASHED, str(fault))
+            )
         if report.outcome != WAITING:
             return report
         if report.completeness < floor:
@@ -85,12 +92,16 @@ class Worker:
         return replace(report, wait_s=self.settings.studies.wait_s(report.completeness))
 
     def finish(self, study: str, changes: int, report: Report) -> None:
-        if report.outcome == WAITING:
-            self.ledger.note_waiting(study, changes, report.reason, report.wait_s)
-            if report.reason:
-                log.info("Study %s: waiting. %s", study, report.reason)
-            return
         row = self.ledger.study(study)
+        if row.analysed >= changes:
+            return
+        if report.outcome == CRASHED and row.crashes + 1 >= TRIES:
+            report = Report(FAILED, f"Gave up after {TRIES} tries. {report.reason}")
+        if report.outcome in (WAITING, CRASHED):  # To the back of the queue, so others go on.
+            self.ledger.note_waiting(study, changes, report)
+            if report.reason:
+                log.info("Study %s: %s. %s", study, report.outcome, report.reason)
+            return
         if report.outcome == FAILED and not row.revision:
             report = self._with_notice(row, report)
         if report.outcome == UNCHANGED and row.results:
@@ -126,6 +137,7 @@ class Worker:
         )
 
     def _trouble(self, row: StudyRow, why: str) -> Report:
+        """Not the study's fault, so it does not count as a try."""
         return Report(WAITING, why, wait_s=self.ledger.quiet_s(row) + TROUBLE_WAIT_S)
 
     def _with_notice(self, row: StudyRow, report: Report) -> Report:

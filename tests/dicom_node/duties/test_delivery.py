@@ -3,7 +3,6 @@
 import threading
 from functools import partial
 from http.server import BaseHTTPRequestHandler, HTTPServer
-from pathlib import Path
 
 import pytest
 from pydicom.uid import EncapsulatedPDFStorage, SecondaryCaptureImageStorage, SegmentationStorage
@@ -18,7 +17,7 @@ from prostate_node.dicom_node.state.tables import Priority
 from prostate_node.dicom_node.work.messages import Report
 from tests.support.dicom import copied
 from tests.support.nodes import audited
-from tests.support.peers import LOOPBACK, Orthanc, eventually, free_port, with_dicomweb
+from tests.support.peers import LOOPBACK, eventually, free_port, with_dicomweb
 
 RESULTS = {
     "gland.dcm": SegmentationStorage,
@@ -154,9 +153,7 @@ def test_what_is_not_committed_is_sent_again(courier, archive, store, clock):
     )
 
 
-def test_orthanc_takes_results_by_mutual_tls_and_by_stow_over_https(
-    courier, start_orthanc, certificates, store, cleanup
-):
+def test_orthanc_takes_results_by_mutual_tls(courier, start_orthanc, certificates, store):
     peer, ours = certificates.peer, certificates.ours
     orthanc = start_orthanc(
         DicomTlsEnabled=True,
@@ -167,26 +164,15 @@ def test_orthanc_takes_results_by_mutual_tls_and_by_stow_over_https(
     courier(**orthanc.as_peer(tls=ours)).run()
     assert (errors(store), len(orthanc.request("/instances"))) == ([], 3)
 
-    both = store.spool.root / "orthanc.pem"
-    both.write_bytes(b"".join(Path(peer[part]).read_bytes() for part in ("key", "certificate")))
-    web = Orthanc(
-        store.spool.root / "web",
-        SslEnabled=True,
-        SslCertificate=str(both),
-        AuthenticationEnabled=True,
-        RegisteredUsers={"node": "secret"},
-        **with_dicomweb(),
-    )
-    cleanup.callback(web.kill)
-    web.launch()
-    web.await_line("Orthanc has started")
-    login = {"url": web.url.replace("http", "https"), "username": "node", "password": "secret"}
-    courier(name="right", **login, tls=ours).run()
+
+def test_orthanc_takes_results_by_stow_with_the_right_password(courier, start_orthanc, store):
+    users = {"AuthenticationEnabled": True, "RegisteredUsers": {"node": "secret"}}
+    orthanc = start_orthanc(**users, **with_dicomweb())
+    courier(name="right", url=orthanc.url, username="node", password="secret").run()
     assert errors(store) == []
-    courier(name="wrong", **login | {"password": "guess"}, tls=ours).run()
-    courier(name="untrusted", **login).run()
-    assert errors(store)[:3] == ["wrong answered HTTP 401 Unauthorized"] * 3
-    assert "check both certificates" in errors(store)[3]
+    assert len([file for file in orthanc.log.parent.glob("orthanc/*/*/*") if file.is_file()]) >= 3
+    courier(name="wrong", url=orthanc.url, username="node", password="guess").run()
+    assert errors(store) == ["wrong answered HTTP 401 Unauthorized"] * 3
 
 
 @pytest.mark.parametrize(("status", "why"), [(200, "did not store"), (307, "redirects")])
@@ -209,6 +195,8 @@ def test_a_login_page_or_a_redirect_is_not_a_delivery(
     cleanup.callback(server.shutdown)
     courier(name="web", url=f"https://{LOOPBACK}:{server.server_port}", tls=certificates.ours).run()
     assert [why in error for error in errors(store)] == [True] * 3
+    courier(name="untrusted", url=f"https://{LOOPBACK}:{server.server_port}").run()
+    assert "check both certificates" in errors(store)[3]
 
 
 def test_a_web_server_that_is_down_is_an_outage(courier, store):

@@ -3,6 +3,7 @@
 import os
 import threading
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
@@ -12,17 +13,20 @@ from prostate_node.dicom_node.state.tables import Priority
 from prostate_node.dicom_node.work.analyser import Analyser, AnalysisFault
 from prostate_node.dicom_node.work.jobs import Jobs
 from prostate_node.dicom_node.work.messages import Report, Request
+from prostate_node.dicom_node.work.worker import Worker
 from prostate_node.pipeline.errors import UsageError
 from tests.support.peers import eventually
 
 
-def test_the_queue_goes_by_priority_finds_lost_jobs_and_sets_a_bad_study_aside(store, clock):
+def test_the_queue_goes_by_priority_finds_lost_jobs_and_sets_a_bad_study_aside(
+    configure, store, clock
+):
     ledger, tried, go_on = store.ledger, [], threading.Event()
 
-    def analyse(study, _changes):
-        tried.append(study)
+    def analyse(request):
+        tried.append(request.study)
         go_on.wait()
-        if study == "bad":
+        if request.study == "bad":
             raise AnalysisFault("It hung.")
         return Report("complete")
 
@@ -34,10 +38,8 @@ def test_the_queue_goes_by_priority_finds_lost_jobs_and_sets_a_bad_study_aside(s
         dispatcher.run()
         return {study.key: study.state for study in ledger.latest(10)}
 
-    jobs = Jobs(
-        store.database.jobs_url, "node", analyse, lambda *end: ledger.note_analysed(*end, [])
-    )
-    with closing(jobs):
+    worker = Worker(configure(), store.spool, ledger, SimpleNamespace(analyse=analyse))
+    with closing(Jobs(store.database.jobs_url, "node", worker.analyse, worker.finish)) as jobs:
         dispatcher = Dispatcher(StudySettings(), ledger, jobs, in_transit=lambda: {"held"})
         arrive(Priority.BACKLOG, "bad", "lost")
         ledger.note_queued("lost", 1)
@@ -45,9 +47,9 @@ def test_the_queue_goes_by_priority_finds_lost_jobs_and_sets_a_bad_study_aside(s
         arrive(Priority.CURRENT, "today", "held")
         states()
         go_on.set()
-        eventually(lambda: states()["lost"] == "complete")
-        assert tried == ["bad", "bad", "bad", "today", "lost"]
-        assert (states()["bad"], states()["held"]) == ("failed", "receiving")
+        eventually(lambda: states()["bad"] == "failed")
+        assert tried == ["bad", "today", "lost", "bad", "bad", "bad"]  # The last for its notice.
+        assert (states()["lost"], states()["held"]) == ("complete", "receiving")
         clock.now += 1800
         eventually(lambda: states()["held"] == "complete")
     assert ledger.study("bad").reason == "Gave up after 3 tries. It hung."

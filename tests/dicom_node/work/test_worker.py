@@ -9,7 +9,7 @@ from prostate_node.dicom_node.duties.retention import DAY_S, sweep
 from prostate_node.dicom_node.state.spool import Spool
 from prostate_node.dicom_node.work import analyser_child
 from prostate_node.dicom_node.work.analyser import AnalysisFault
-from prostate_node.dicom_node.work.messages import FAILED, Report
+from prostate_node.dicom_node.work.messages import CRASHED, FAILED, Report
 from prostate_node.dicom_node.work.worker import Worker
 from prostate_node.pipeline.choice import AUTOMATIC
 from prostate_node.pipeline.errors import UsageError
@@ -145,8 +145,7 @@ def test_a_crash_on_a_full_disk_is_not_held_against_the_study(node, images, monk
 
     node.send(images[:1])
     monkeypatch.setattr(node, "analyse", crash)
-    with pytest.raises(AnalysisFault):
-        node.worker.analyse(node.key, 1)
+    assert node.worker.analyse(node.key, 1).outcome == CRASHED
     node.worker = replace(node.worker, spool=Spool(node.store.spool.root, free_disk_mb=1e12))
     assert node.after(30) == ("waiting", 0)
     assert node.store.ledger.study(node.key).waiting_for == "The disk is full."

@@ -15,6 +15,7 @@ def upgrade() -> None:
         sa.Column("senders", sa.JSON, nullable=False, server_default="[]"),
         sa.Column("priority", sa.Integer, nullable=False, server_default="1"),
         sa.Column("quiet_since", sa.Double, nullable=False, server_default="0"),
+        sa.Column("crashes", sa.Integer, nullable=False, server_default="0"),
         sa.Column("waiting_for", sa.String),
         sa.Column("pulled", sa.String),
         sa.Column("revision", sa.Integer, nullable=False, server_default="0"),
