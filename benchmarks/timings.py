@@ -41,7 +41,7 @@ def through_the_node(study: Path) -> tuple[float, float]:
 
     with TemporaryDirectory() as data, loopback_node(Path(data), inbox.put, quiet_s=0) as node:
         options = ("--propose-jls-lossless", "+sd", "+r", "-aet", PACS, "-aec", NODE)
-        send = partial(run, "/usr/bin/storescu", *options, LOOPBACK, node.port, study)
+        send = partial(run, "/usr/bin/storescu", *options, LOOPBACK, node.listener.port, study)
         return seconds(send), seconds(await_report)
 
 

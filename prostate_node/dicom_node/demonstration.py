@@ -63,7 +63,9 @@ def round_trip(images: Sequence[Dataset], out: Path) -> list[RoundTrip]:
     inbox: list[Received] = []
     with TemporaryDirectory(prefix="prostate-node-") as data_dir:
         with loopback_node(Path(data_dir), inbox.append, quiet_s=0.5) as node:
-            to_node = Destination(name="node", ae_title=NODE, host=LOOPBACK, port=node.port)
+            to_node = Destination(
+                name="node", ae_title=NODE, host=LOOPBACK, port=node.listener.port
+            )
             outcomes = DimseRemote(to_node, PACS, Limits()).store(images)
             if refusals := {str(failure) for failure in outcomes if failure}:
                 raise RuntimeError("; ".join(refusals))

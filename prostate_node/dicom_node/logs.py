@@ -1,8 +1,10 @@
 """What reaches the log. Studies appear there by key, never by patient."""
 
+import json
 import logging
 import traceback
 import warnings
+from datetime import UTC, datetime
 from typing import Any
 
 REPEAT_AFTER_S = 60
@@ -15,11 +17,11 @@ def silence_header_warnings() -> None:
     warnings.filterwarnings("ignore", module="pydicom|highdicom")
 
 
-def log_to_stderr() -> None:
+def log_to_stderr(*, as_json: bool = False) -> None:
     handler = logging.StreamHandler()
-    handler.setFormatter(_Discreet("%(asctime)s %(levelname)s %(message)s"))
+    handler.setFormatter(_Json() if as_json else _Discreet("%(asctime)s %(levelname)s %(message)s"))
     handler.addFilter(_NoRepeats())
-    for name in ("prostate_node", "apscheduler"):
+    for name in ("prostate_node", "apscheduler", "uvicorn"):
         logging.getLogger(name).addHandler(handler)
     logging.getLogger("prostate_node").setLevel(logging.INFO)
 
@@ -38,6 +40,19 @@ def trace_error(error: BaseException) -> str:
 class _Discreet(logging.Formatter):
     def formatException(self, ei: Any) -> str:
         return trace_error(ei[1])
+
+
+class _Json(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        error = record.exc_info and record.exc_info[1]
+        line = {
+            "at": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname,
+            "message": record.getMessage(),
+            "study": getattr(record, "study", None),
+            "traceback": trace_error(error) if error else None,
+        }
+        return json.dumps({name: value for name, value in line.items() if value})
 
 
 class _NoRepeats(logging.Filter):

@@ -2,22 +2,23 @@
 
 import logging
 import socket
-import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from uuid import uuid4
 
+from prostate_node.dicom_node.config.live import LiveSettings
 from prostate_node.dicom_node.duties import retention
-from prostate_node.dicom_node.duties.delivery import Courier, note_commitment
+from prostate_node.dicom_node.duties.couriers import Couriers
+from prostate_node.dicom_node.duties.delivery import note_commitment
 from prostate_node.dicom_node.duties.dispatch import Dispatcher
 from prostate_node.dicom_node.duties.intake import Intake
 from prostate_node.dicom_node.duties.pulling import Puller
 from prostate_node.dicom_node.network.connect import connect
 from prostate_node.dicom_node.network.listener import Listener
-from prostate_node.dicom_node.network.remote import Remote
 from prostate_node.dicom_node.settings import Settings
 from prostate_node.dicom_node.state.spool import Spool
 from prostate_node.dicom_node.state.store import Store
@@ -27,30 +28,35 @@ from prostate_node.pipeline.errors import UsageError
 
 log = logging.getLogger(__name__)
 
-LAST_DELIVERY_S = 10
 AWAIT_NODE_S = 60
 
 
 @dataclass(frozen=True)
 class Node:
-    port: int
+    live: LiveSettings
     store: Store
+    intake: Intake
+    listener: Listener
 
 
 @contextmanager
-def running_node(settings: Settings) -> Iterator[Node]:
-    """Parts stop in the reverse of this order, so each drains into those that are still there."""
+def running_node(settings: Settings, file: Path | None = None) -> Iterator[Node]:
+    """Changes to the callers and destinations in `file` take effect at once.
+
+    Parts stop in the reverse of this order, so each drains into those that are still there.
+    """
     with ExitStack() as parts:
         parts.enter_context(Spool(settings.data_dir).owned())
         store = parts.enter_context(closing(Store(settings)))
         store.database.adopt_folder()
         store.ledger.resume(settings.studies.quiet_s)
-        store.outbox.resume()
-        parts.enter_context(_delivering(settings, store))
+        live = LiveSettings(settings, file)
+        live.follow(lambda current: store.policies.publish(current.policy))
+        live.follow(parts.enter_context(closing(Couriers(store))).employ)
         jobs = parts.enter_context(working(settings, store, "node"))
 
         intake = Intake(settings, store.spool, store.ledger)
-        listener = parts.enter_context(closing(_listen(settings, store, intake)))
+        listener = parts.enter_context(closing(_listen(live, store, intake)))
         # Again, as loading the models took a while, in which no sender could get in.
         store.ledger.resume(settings.studies.quiet_s)
         pullers = parts.enter_context(_pulling(settings, store, intake, listener))
@@ -61,13 +67,13 @@ def running_node(settings: Settings) -> Iterator[Node]:
         dispatcher = Dispatcher(settings.studies, store.ledger, jobs, in_transit)
         sweep = partial(retention.sweep, settings.retention, store, intake.filing)
         timers = [Timer(dispatcher.run), Timer(sweep, retention.sweep_every_s(settings.retention))]
-        parts.enter_context(running_timers(timers))
+        parts.enter_context(running_timers([*timers, Timer(live.watch, 1)]))
 
         store.audit.record("node started")
         parts.callback(store.audit.record, "node stopping")
         title, host = settings.listener.ae_title, settings.listener.host
         log.info("%s is listening on %s:%d", title, host, listener.port)
-        yield Node(listener.port, store)
+        yield Node(live, store, intake, listener)
 
 
 @contextmanager
@@ -85,30 +91,21 @@ def running_worker(settings: Settings) -> Iterator[None]:
             yield
 
 
-def _listen(settings: Settings, store: Store, intake: Intake) -> Listener:
-    return Listener(
-        settings.listener,
-        settings.limits,
+def _listen(live: LiveSettings, store: Store, intake: Intake) -> Listener:
+    listener = Listener(
+        live.current.listener,
+        live.current.limits,
         intake.keep,
         audit=store.audit.record,
-        committers={to.ae_title for to in settings.destinations if to.commit},
         on_commitment=partial(note_commitment, store),
     )
 
+    def admit(current: Settings) -> None:
+        listener.callers = current.listener.callers
+        listener.committers = {to.ae_title for to in current.destinations if to.commit}
 
-@contextmanager
-def _delivering(settings: Settings, store: Store) -> Iterator[None]:
-    for name in store.outbox.undelivered().keys() - {to.name for to in settings.destinations}:
-        advice = "Put it back, or give them up with `prostate-node discard`."
-        log.warning("Results await %r, which is not in the settings. %s", name, advice)
-    remotes = {to: connect(to, settings) for to in settings.destinations}
-    timers = [Timer(Courier(to, remote, store).run) for to, remote in remotes.items()]
-    with ExitStack() as parts:
-        cut_off = threading.Timer(LAST_DELIVERY_S, _close_all, [remotes.values()])
-        parts.callback(cut_off.cancel)
-        parts.enter_context(running_timers(timers, last_round=True))
-        parts.callback(cut_off.start)
-        yield
+    live.follow(admit)
+    return listener
 
 
 @contextmanager
@@ -127,9 +124,5 @@ def _pulling(
         try:
             yield pullers
         finally:
-            _close_all(remotes.values())  # A pull that is cut off starts again next time.
-
-
-def _close_all(remotes: Iterable[Remote]) -> None:
-    for remote in remotes:
-        remote.close()
+            for remote in remotes.values():
+                remote.close()  # A pull that is cut off starts again next time.

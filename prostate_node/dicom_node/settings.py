@@ -1,6 +1,7 @@
 """`node.toml`. Any key can also come from the environment, which wins."""
 
-import tomllib
+import re
+import unicodedata
 from collections.abc import Collection
 from contextvars import ContextVar
 from ipaddress import ip_address
@@ -16,28 +17,33 @@ from pydantic import (
     HttpUrl,
     IPvAnyNetwork,
     SecretStr,
-    ValidationError,
     model_validator,
 )
 from pydantic_settings import (
     BaseSettings,
     PydanticBaseSettingsSource,
     SettingsConfigDict,
-    SettingsError,
 )
 
 from prostate_node.pipeline.choice import AUTOMATIC, SeriesChoice
 from prostate_node.pipeline.completeness import Completeness
-from prostate_node.pipeline.errors import UsageError
 from prostate_node.reporting.names import DEFAULT_KINDS, WITHDRAWAL, Kind, series_of
 
-_home = ContextVar("home", default=Path())
+UPLOAD = "(console upload)"
+"""The sender of a study that came as a zip."""
+home = ContextVar("home", default=Path())
+"""The folder that paths are relative to."""
 
 
 def _ae_title(text: str) -> str:
     title = text.strip()
-    if not (0 < len(title) <= 16 and title.isascii() and title.isprintable()) or "\\" in title:
-        raise ValueError(f"{text!r} is not an AE title: 1 to 16 ASCII characters, no backslash")
+    letters = unicodedata.normalize("NFKD", title).encode("ascii", "ignore").decode()
+    nearest = re.sub(r"[^ -~]|\\", "_", letters).strip()[:16].strip()
+    if not title or title != nearest:
+        raise ValueError(
+            f"{text!r} is not an AE title: 1 to 16 ASCII characters, no backslash"
+            + f". Did you mean {nearest!r}?" * bool(nearest)
+        )
     return title
 
 
@@ -49,7 +55,7 @@ def _postgresql(url: SecretStr) -> SecretStr:
 
 AETitle = Annotated[str, AfterValidator(_ae_title)]
 AnyCase = BeforeValidator(lambda name: str(name).strip().lower())
-Place = Annotated[Path, AfterValidator(lambda path: _home.get() / path.expanduser())]
+Place = Annotated[Path, AfterValidator(lambda path: home.get() / path.expanduser())]
 Seconds = Annotated[float, Field(ge=0, le=10**7)]
 
 
@@ -65,26 +71,33 @@ class Tls(Section):
     """Whom to trust. A listener that has it admits only callers with a certificate from there."""
 
 
+class OwnTls(Tls):
+    certificate: Place
+
+
 class Caller(Section):
     ae_title: AETitle
     addresses: tuple[IPvAnyNetwork, ...] = ()
 
-    def is_at(self, address: str) -> bool:
-        return not self.addresses or any(ip_address(address) in net for net in self.addresses)
+    def is_this(self, ae_title: str, address: str) -> bool:
+        is_at = not self.addresses or any(ip_address(address) in net for net in self.addresses)
+        return ae_title == self.ae_title and is_at
 
 
 class ListenerSettings(Section):
     host: str = "127.0.0.1"
     port: int = Field(11112, ge=0, le=65535)
     ae_title: AETitle = "PROSTATE_AI"
-    callers: tuple[Caller, ...] = Field(min_length=1)
-    tls: Tls | None = None
+    callers: tuple[Caller, ...] = ()
+    tls: OwnTls | None = None
 
-    @model_validator(mode="after")
-    def _has_certificate(self) -> Self:
-        if self.tls and not self.tls.certificate:
-            raise ValueError("a listener's tls needs a certificate")
-        return self
+
+class ConsoleSettings(Section):
+    enabled: bool = True
+    host: str = "127.0.0.1"
+    port: int = Field(8080, ge=0, le=65535)
+    tls: OwnTls | None = None
+    upload_mb: int = Field(4096, ge=1)
 
 
 class StudySettings(Section):
@@ -98,9 +111,13 @@ class StudySettings(Section):
         waits = (self.deadline_s, self.substitutes_s, self.quiet_s)
         return max(waits[completeness], self.quiet_s)
 
+    def least_after(self, quiet_s: float) -> Completeness:
+        """The longer a study has been quiet, the less is asked of it."""
+        enough = (each for each in Completeness if quiet_s >= self.wait_s(each))
+        return min(enough, default=Completeness.WHOLE)
+
 
 class Limits(Section):
-    # Each takes a file descriptor, and pynetdicom cannot watch one above 1,023.
     associations: int = Field(64, ge=1, le=500)
     object_mb: float = Field(512, gt=0, allow_inf_nan=False)
     megapixels: float = Field(1000, gt=0)
@@ -144,12 +161,29 @@ class Peer(Section):
         return self
 
 
-class Destination(Peer):
+class Route(Section):
+    """Which results go to a destination."""
+
+    name: str = Field(min_length=1)
     results: tuple[Annotated[Kind, AnyCase], ...] = Field(DEFAULT_KINDS, min_length=1)
     callers: tuple[str, ...] = ()
     """It gets only the studies that these callers or sources gave; with none named, all."""
     withdraw: bool = False
     """Whether results that a newer revision replaces are withdrawn by a rejection note."""
+
+    def serves(self, senders: Collection[str]) -> bool:
+        """A study that was only uploaded, to try it, goes nowhere by itself."""
+        if self.callers:
+            return any(sender in self.callers for sender in senders)
+        return set(senders) != {UPLOAD}
+
+    def wants(self, file: str) -> bool:
+        path = PurePath(file)
+        is_note = path.name.startswith(WITHDRAWAL.stem)
+        return is_note or series_of(path).kind in (None, *self.results)
+
+
+class Destination(Peer, Route):
     commit: bool = False
     """Whether a result counts as delivered only once it has confirmed storage commitment."""
 
@@ -158,16 +192,6 @@ class Destination(Peer):
         if self.commit and self.url:
             raise ValueError("storage commitment needs a DICOM destination, and not a url")
         return self
-
-    def serves(self, senders: Collection[str]) -> bool:
-        return not self.callers or any(sender in self.callers for sender in senders)
-
-    def wants(self, file: str) -> bool:
-        path = PurePath(file)
-        return path.name.startswith(WITHDRAWAL.stem) or series_of(path).kind in (
-            None,
-            *self.results,
-        )
 
 
 class Source(Peer):
@@ -181,6 +205,14 @@ class Source(Peer):
         return self.ae_title or self.name
 
 
+class Policy(Section):
+    """The settings that a node hands to its workers, so that none can work by an old copy."""
+
+    studies: StudySettings
+    series: SeriesChoice
+    routes: tuple[Route, ...]
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(
         env_prefix="PROSTATE_NODE_", env_nested_delimiter="__", extra="forbid"
@@ -189,7 +221,9 @@ class Settings(BaseSettings):
     data_dir: Place = Path("data")
     database_url: Annotated[SecretStr, AfterValidator(_postgresql)] | None = None
     bundle: Place | None = None
+    log_format: Annotated[Literal["text", "json"], AnyCase] = "text"
     listener: ListenerSettings
+    console: ConsoleSettings = ConsoleSettings()
     studies: StudySettings = StudySettings()
     series: SeriesChoice = AUTOMATIC
     limits: Limits = Limits()
@@ -197,6 +231,10 @@ class Settings(BaseSettings):
     workers: WorkerSettings = WorkerSettings()
     destinations: tuple[Destination, ...] = ()
     sources: tuple[Source, ...] = ()
+
+    @property
+    def policy(self) -> Policy:
+        return Policy(studies=self.studies, series=self.series, routes=self.destinations)
 
     @model_validator(mode="after")
     def _names_differ(self) -> Self:
@@ -228,20 +266,3 @@ class Settings(BaseSettings):
         file_secret_settings: PydanticBaseSettingsSource,
     ) -> tuple[PydanticBaseSettingsSource, ...]:
         return env_settings, init_settings
-
-
-def load_settings(path: Path) -> Settings:
-    """Paths are relative to the file, so that it means the same from any working directory."""
-    home = _home.set(path.resolve().parent)
-    try:
-        return Settings(**tomllib.loads(path.read_text(encoding="utf-8-sig")))
-    except ValidationError as error:
-        faults = (
-            f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}".lstrip(": ")
-            for fault in error.errors()
-        )
-        raise UsageError("\n  ".join([f"{path} has wrong settings:", *faults])) from error
-    except (OSError, UnicodeError, tomllib.TOMLDecodeError, SettingsError) as error:
-        raise UsageError(f"{path} cannot be read as UTF-8 TOML: {error}") from error
-    finally:
-        _home.reset(home)

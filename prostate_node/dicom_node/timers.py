@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from concurrent import futures
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -22,11 +21,8 @@ class Timer:
 
 
 @contextmanager
-def running_timers(timers: Sequence[Timer], *, last_round: bool = False) -> Iterator[None]:
-    """One thread for each, so that a dead peer holds up no other.
-
-    Leaving waits for the duties under way and, with `last_round`, runs each once more.
-    """
+def running_timers(timers: Sequence[Timer]) -> Iterator[None]:
+    """One thread for each, so that a dead peer holds up no other. Leaving waits for them."""
     scheduler = BackgroundScheduler(
         executors={"default": ThreadPoolExecutor(max(len(timers), 1))},
         job_defaults={"coalesce": True, "misfire_grace_time": None},
@@ -40,7 +36,3 @@ def running_timers(timers: Sequence[Timer], *, last_round: bool = False) -> Iter
         yield
     finally:
         scheduler.shutdown()
-        if last_round:
-            with futures.ThreadPoolExecutor(max(len(timers), 1)) as pool:
-                for timer in timers:
-                    pool.submit(timer.duty)

@@ -36,7 +36,9 @@ def write_results(
     maker = Maker(header, revision, record["bundle_version"], anatomy_only) if header else None
     names.clear_results(folder)
     if findings:
-        _write_findings(findings, record, folder, maker, order.also)
+        views = Views(findings)
+        record["overlay_t2_slices"] = views.slices
+        _write_findings(findings, record, views, folder, maker, order.also)
     elif maker:  # So that silence is never read as a negative.
         notice = make_capture(draw_not_analysed(record), names.NOT_ANALYSED, 1, maker)
         _save(notice, names.NOT_ANALYSED, folder, maker)
@@ -49,14 +51,18 @@ def write_record(record: Record, folder: Path) -> None:
 
 
 def _write_findings(
-    findings: Findings, record: Record, folder: Path, maker: Maker | None, also: Collection[str]
+    findings: Findings,
+    record: Record,
+    views: Views,
+    folder: Path,
+    maker: Maker | None,
+    also: Collection[str],
 ) -> None:
     note = f"{PRODUCT} models {findings.bundle_version}, research use only"
     write_volume(findings.zones, folder / names.ZONES, note)
     if findings.assessment:
         write_volume(findings.assessment.mask, folder / names.LESIONS, note)
 
-    views = Views(findings)
     draw_overview(views, record).save(folder / names.PICTURE, compress_level=1)
     pdf = make_pdf(record, views, maker.header if maker else None)
     (folder / names.PDF).write_bytes(pdf)

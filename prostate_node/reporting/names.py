@@ -33,6 +33,7 @@ class Series:
     stem: str
     number: int
     title: str
+    sop_class: str
     kind: Kind | None
     """None for what every destination gets."""
 
@@ -44,16 +45,17 @@ class Series:
         return self.file().replace("001", "[0-9][0-9][0-9]")
 
 
-GLAND_SEG = Series("gland", 9001, "gland", Kind.SEG)
-ZONES_SEG = Series("zones", 9002, "zones", Kind.SEG)
-LESIONS_SEG = Series("lesions", 9003, "lesions", Kind.SEG)
-SR = Series("report", 9004, "report", Kind.SR)
-OVERLAY = Series("overlay", 9005, "overlay", Kind.OVERLAY)
-DOCUMENT = Series("pdf", 9006, "PDF", Kind.PDF)
-RTSTRUCT = Series("rtstruct", 9007, "structures", Kind.RTSTRUCT)
-MAP = Series("map", 9008, "suspicion map", Kind.MAP)
-NOT_ANALYSED = Series("not-analysed", 9009, "NOT ANALYSED", None)
-WITHDRAWAL = Series("withdrawal", 9010, "withdrawal", None)
+STORAGE = "1.2.840.10008.5.1.4.1.1"
+GLAND_SEG = Series("gland", 9001, "gland", f"{STORAGE}.66.4", Kind.SEG)
+ZONES_SEG = Series("zones", 9002, "zones", f"{STORAGE}.66.4", Kind.SEG)
+LESIONS_SEG = Series("lesions", 9003, "lesions", f"{STORAGE}.66.4", Kind.SEG)
+SR = Series("report", 9004, "report", f"{STORAGE}.88.33", Kind.SR)
+OVERLAY = Series("overlay", 9005, "overlay", f"{STORAGE}.7", Kind.OVERLAY)
+DOCUMENT = Series("pdf", 9006, "PDF", f"{STORAGE}.104.1", Kind.PDF)
+RTSTRUCT = Series("rtstruct", 9007, "structures", f"{STORAGE}.481.3", Kind.RTSTRUCT)
+MAP = Series("map", 9008, "suspicion map", f"{STORAGE}.30", Kind.MAP)
+NOT_ANALYSED = Series("not-analysed", 9009, "NOT ANALYSED", f"{STORAGE}.7", None)
+WITHDRAWAL = Series("withdrawal", 9010, "withdrawal", f"{STORAGE}.88.59", None)
 # In the order to send them: a report after the segmentations that it cites.
 RESULTS = (GLAND_SEG, ZONES_SEG, LESIONS_SEG, SR, OVERLAY, DOCUMENT, RTSTRUCT, MAP, NOT_ANALYSED)
 

@@ -114,15 +114,19 @@ def gland_line(record: Record) -> str:
     )
 
 
-def method(record: Record) -> str:
+def series_used(record: Record) -> str:
     names = {"t2": "T2", "adc": "ADC", "high_b": "high-b"}
     used = [
         names[role] + ("" if scan["series_number"] is None else f" series {scan['series_number']}")
         for role, scan in record["inputs"].items()
         if scan
     ]
+    return ", ".join(used)
+
+
+def method(record: Record) -> str:
     return (
-        f"Analysed {', '.join(used)} with {PRODUCT} {__version__}, "
+        f"Analysed {series_used(record)} with {PRODUCT} {__version__}, "
         f"models {record['bundle_version']}. Volumes are of the segmentation. {limits(record)}"
     )
 

@@ -85,9 +85,9 @@ def listen(configure, store, cleanup):
             settings.limits,
             Intake(settings, spool, store.ledger).keep,
             audit=store.audit.record,
-            committers=committers,
             on_commitment=on_commitment,
         )
+        listener.committers = committers
         return cleanup.enter_context(closing(listener))
 
     return start

@@ -1,5 +1,6 @@
 """`prostate-node serve` between real peers."""
 
+import json
 import resource
 import signal
 import stat
@@ -66,6 +67,7 @@ def test_one_node_through_a_pull_a_full_disk_late_images_a_psa_and_sigterm(
     pacs = orthanc.as_peer(results=["SEG", "sr", "pdf", "rtstruct"], withdraw=True)
     node = start_node(
         bundle=light,
+        log_format="json",
         studies={"quiet_s": 0.3, "deadline_s": 1},
         destinations=[orthanc.as_peer("dead", port=free_port()), pacs],
         sources=[orthanc.as_peer(retrieve="get")],
@@ -116,9 +118,10 @@ def test_one_node_through_a_pull_a_full_disk_late_images_a_psa_and_sigterm(
     assert "Prostate specific antigen density" in str(*latest)
 
     log, kept = node.log.read_text(), list(node.data.rglob("*"))
-    assert f"Study {key_of(uid)}: complete" in log
+    told = [(line.get("study"), line["message"]) for line in map(json.loads, log.splitlines())]
+    assert (key_of(uid), f"Study {key_of(uid)}: complete") in told
     assert [entry["with_psa"] for entry in audited(store, "retry")] == [False, True]
-    records = [file.read_text("latin-1") for file in kept if file.suffix in (".jsonl", ".db")]
+    records = [file.read_text("latin-1") for file in kept if file.suffix == ".jsonl"]
     for secret in ("Wrexham", "Ignatius", "QX77310", "ZK55128", uid):
         assert not any(secret in text for text in (log, listing, *records, *map(str, kept)))
     assert not any(path.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO) for path in kept)

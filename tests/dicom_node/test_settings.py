@@ -1,8 +1,9 @@
+import re
 from pathlib import Path
 
 import pytest
 
-from prostate_node.dicom_node.settings import load_settings
+from prostate_node.dicom_node.config.reading import every_key, load_settings
 from prostate_node.pipeline.choice import SeriesChoice
 from prostate_node.pipeline.completeness import Completeness
 from prostate_node.pipeline.errors import UsageError
@@ -14,8 +15,8 @@ PEER = LEAST + '[[destinations]]\nname = "pacs"\n'
 
 @pytest.fixture
 def load(tmp_path):
-    def from_text(text):
-        (tmp_path / "node.toml").write_bytes(text.encode())
+    def from_text(text, encoding="utf-8"):
+        (tmp_path / "node.toml").write_bytes(text.encode(encoding))
         return load_settings(tmp_path / "node.toml")
 
     return from_text
@@ -24,7 +25,16 @@ def load(tmp_path):
 def test_the_sample_loads_also_from_a_windows_editor(load, tmp_path):
     settings = load(SAMPLE)
     assert (settings.data_dir, settings.destinations[0].port) == (tmp_path / "data", 4242)
-    assert load("\ufeff" + SAMPLE.replace("\n", "\r\n")) == settings
+    for encoding in ("utf-8-sig", "utf-16", "cp1252"):
+        assert load("# Für die Radiologie\r\n" + SAMPLE.replace("\n", "\r\n"), encoding) == settings
+
+
+def test_the_reference_has_every_key():
+    reference = (Path(__file__).parents[2] / "docs" / "settings.md").read_text()
+    missing = [
+        key for key in every_key() if not re.search(rf"[`.\[]{key.split('.')[-1]}[`.\]]", reference)
+    ]
+    assert missing == []
 
 
 def test_the_defaults(load, tmp_path):
@@ -55,13 +65,20 @@ def test_series_rules(load):
     ("text", "message"),
     [
         ("", "listener: Field required"),
-        ("[listener]\ncallers = []", "listener.callers"),
-        (LEAST + "prot = 104", "listener.prot"),
-        (LEAST + "[series]\ndwi = 3", "series.dwi"),
-        (LEAST + 'ae_title = "LONGER_THAN_SIXTEEN"', "'LONGER_THAN_SIXTEEN' is not an AE title"),
+        (LEAST + "prot = 104", "listener.prot: there is no such key. Did you mean 'port'"),
+        (LEAST + "AE-Title = 'X'", "Did you mean 'ae_title'"),
+        (LEAST + "quiet_s = 1", r"belongs under \[studies\]"),
+        (LEAST + "[[destination]]", "Did you mean 'destinations'"),
+        (PEER + "hots = 'x'", r"destinations\[1\].hots: .* 'host'"),
+        (LEAST + "[series]\ndwi = 3", "series.dwi: .* t2, adc, high_b"),
+        (LEAST + 'ae_title = "RÖNTGEN"', "Did you mean 'RONTGEN'"),
+        (
+            LEAST + 'ae_title = "LONGER_THAN_SIXTEEN"',
+            "'LONGER_THAN_SIXTEEN' is not an AE title.*'LONGER_THAN_SIXT'",
+        ),
         (LEAST + "port = ", "line 3|end of document"),
         (SAMPLE + SAMPLE[SAMPLE.index("[[destinations]]") :], "a name of its own"),
-        (LEAST + "[listener.tls]\nca = 'ca.pem'", "needs a certificate"),
+        (LEAST + "[listener.tls]\nca = 'ca.pem'", "listener.tls.certificate: Field required"),
         (LEAST + "[studies]\nquiet_s = nan", "studies.quiet_s"),
         ('database_url = "mysql://db"\n' + LEAST, "database_url: .*postgresql://"),
         (PEER + 'host = "pacs"', "either ae_title, host and port, or a DICOMweb url"),

@@ -10,9 +10,9 @@ from scipy import ndimage
 
 from prostate_node import api
 from tests.support.dicom import dice
-from tests.support.outside import data, installed
-from tests.support.peers import Orthanc, eventually
-from tests.support.viewer import DICOMWEB_PLUGIN, ohif_showing
+from tests.support.outside import data
+from tests.support.peers import Orthanc, eventually, with_dicomweb
+from tests.support.viewer import ohif_showing
 
 VIEWPORT = "cornerstone.getEnabledElements()[0]?.viewport"
 GREEN_LINE = '.svg-layer line[stroke="rgb(0, 255, 0)"]'
@@ -20,7 +20,7 @@ GREEN_LINE = '.svg-layer line[stroke="rgb(0, 255, 0)"]'
 
 @pytest.fixture
 def orthanc(tmp_path):
-    orthanc = Orthanc(tmp_path, Plugins=[str(installed(DICOMWEB_PLUGIN))])
+    orthanc = Orthanc(tmp_path, **with_dicomweb())
     orthanc.start()
     yield orthanc
     orthanc.kill()

@@ -8,6 +8,10 @@ import numpy as np
 import pydicom
 from pydicom.uid import generate_uid
 
+from prostate_node.pipeline.choice import AUTOMATIC
+from prostate_node.pipeline.dicom.arrival import judge_arrival
+from prostate_node.pipeline.dicom.inventory import take_inventory
+from prostate_node.pipeline.dicom.roles import classify
 from prostate_node.pipeline.dicom.studies import each_study
 
 
@@ -26,6 +30,14 @@ def save(images, folder):
 def as_study(images, folder):
     (study,) = each_study([save(images, folder)])
     return study
+
+
+def inventory(study, model):
+    return take_inventory(study, classify(study, model))
+
+
+def arrival_of(study, model):
+    return judge_arrival(study, classify(study, model), AUTOMATIC)
 
 
 def series(images, *numbers):

@@ -10,10 +10,11 @@ import tomlkit
 from typer.testing import CliRunner
 
 from prostate_node.dicom_node.cli import app
+from prostate_node.dicom_node.config.reading import load_settings
 from prostate_node.dicom_node.duties.intake import Intake
 from prostate_node.dicom_node.network.dimse import DimseRemote
 from prostate_node.dicom_node.network.received import describe
-from prostate_node.dicom_node.settings import Limits, Peer, load_settings
+from prostate_node.dicom_node.settings import Limits, Peer
 from prostate_node.dicom_node.state.store import Store
 from prostate_node.pipeline.keys import key_of
 from prostate_node.pipeline.models.manifest import MANIFEST, STARTER
@@ -37,7 +38,11 @@ class NodeProcess(Service):
     def __init__(self, folder, **settings):
         self.port, self.config, self.data = free_port(), folder / "node.toml", folder / "data"
         listener = {"port": self.port, "callers": [{"ae_title": "PACS"}]}
-        defaults = {"listener": listener, "studies": {"quiet_s": 0.3}}
+        defaults = {
+            "listener": listener,
+            "studies": {"quiet_s": 0.3},
+            "console": {"enabled": False},
+        }
         self.config.write_text(tomlkit.dumps(defaults | settings))
         super().__init__([COMMAND, "serve", "--config", self.config], folder / "node.log")
 
@@ -116,7 +121,7 @@ def spool_images(images, store, settings, sender="PACS"):
     intake = Intake(settings, store.spool, store.ledger)
     for image in images:
         image.save_as(file := BytesIO(), enforce_file_format=True)
-        intake.keep(describe(image, sender, file.getvalue()))
+        intake.keep(describe(sender, file.getvalue()))
     return key_of(images[0].StudyInstanceUID)
 
 

@@ -14,7 +14,6 @@ from tests.support.outside import installed, program
 from tests.support.peers import LOOPBACK
 
 OHIF = Path(__file__).parents[2] / "build" / "ohif" / "package" / "dist"
-DICOMWEB_PLUGIN = Path("/usr/share/orthanc/plugins/libOrthancDicomWeb.so")
 CONFIG = {
     "routerBasename": "/",
     "extensions": [],
@@ -75,13 +74,18 @@ class Site(SimpleHTTPRequestHandler):
 
 
 @contextmanager
+def chromium():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program("chromium"), args=FLAGS)
+
+
+@contextmanager
 def ohif_showing(orthanc, study_uid):
     site = ThreadingHTTPServer((LOOPBACK, 0), partial(Site, directory=installed(OHIF)))
     site.orthanc_port = orthanc.http_port
     Thread(target=site.serve_forever, daemon=True).start()
     try:
-        with sync_playwright() as playwright:
-            browser = playwright.chromium.launch(executable_path=program("chromium"), args=FLAGS)
+        with chromium() as browser:
             size = {"width": 1300, "height": 800}
             page = browser.new_page(viewport=size, service_workers="block", reduced_motion="reduce")
             page.set_default_timeout(120_000)

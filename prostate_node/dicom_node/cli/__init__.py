@@ -9,6 +9,7 @@ import typer
 
 from prostate_node import __version__
 from prostate_node.dicom_node.cli import (
+    access,
     analyze,
     data,
     demo,
@@ -16,6 +17,7 @@ from prostate_node.dicom_node.cli import (
     inspect,
     pull,
     serve,
+    setup,
     studies,
     train,
 )
@@ -34,12 +36,16 @@ for command in (
     demo.demo,
     analyze.analyze,
     inspect.inspect,
+    setup.init,
+    setup.check,
     serve.serve,
     serve.worker,
     studies.studies,
     studies.retry,
     studies.discard,
     pull.pull,
+    access.password,
+    access.token,
     evaluate.evaluate,
 ):
     app.command()(command)

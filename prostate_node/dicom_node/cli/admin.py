@@ -12,32 +12,33 @@ import typer
 from prostate_node.pipeline.errors import UsageError
 
 if TYPE_CHECKING:
+    from prostate_node.dicom_node.actions import Admin
     from prostate_node.dicom_node.settings import Settings
-    from prostate_node.dicom_node.state.store import Store
 
 Config = Annotated[Path, typer.Option(help="The node's settings.", dir_okay=False)]
 NODE_TOML = Path("node.toml")
 
 
 def read_settings(config: Path) -> "Settings":
-    from prostate_node.dicom_node.settings import load_settings
+    from prostate_node.dicom_node.config.reading import load_settings
 
     os.umask(0o077)  # Images, results and databases are for the service's user alone.
     return load_settings(config)
 
 
 @contextmanager
-def opened_store(settings: "Settings") -> Iterator["Store"]:
+def as_admin(settings: "Settings") -> Iterator["Admin"]:
+    from prostate_node.dicom_node.actions import Admin
     from prostate_node.dicom_node.state.store import Store
 
     if not settings.data_dir.is_dir():
         raise UsageError(f"{settings.data_dir} does not exist: the node has not run yet.")
     with closing(Store(settings)) as store:
         store.database.check_folder()
-        yield store
+        yield Admin(_user(), store)
 
 
-def user() -> str:
+def _user() -> str:
     try:
         return os.environ.get("SUDO_USER") or getpass.getuser()
     except (KeyError, OSError):  # A container's user may have no name.

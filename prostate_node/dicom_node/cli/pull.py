@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from prostate_node.dicom_node.cli.admin import NODE_TOML, Config, opened_store, read_settings, user
+from prostate_node.dicom_node.cli.admin import NODE_TOML, Config, as_admin, read_settings
 from prostate_node.pipeline.errors import UsageError
 from prostate_node.pipeline.keys import key_of
 
@@ -49,7 +49,7 @@ def pull(
         raise UsageError("Give --accession or --study-uid, or else a range of days with --since.")
     settings = read_settings(config)
     origin = _source(settings.sources, source)
-    with opened_store(settings) as store, closing(connect(origin, settings)) as remote:
+    with as_admin(settings) as admin, closing(connect(origin, settings)) as remote:
         try:
             if since:
                 last = until.date() if until else date.today()  # noqa: DTZ011 - as study dates are
@@ -63,12 +63,10 @@ def pull(
         for uid, day in found.items():
             typer.echo(f"{key_of(uid)}  {day}")
         if found and not dry_run:
-            store.pulls.request(
+            admin.store.pulls.request(
                 origin.name, [(d, uid) for uid, d in found.items()], again=not since
             )
-            store.audit.record(
-                "pull", user=user(), source=origin.name, studies=[*map(key_of, found)]
-            )
+            admin.record("pull", source=origin.name, studies=[*map(key_of, found)])
             typer.echo(
                 f"The node will fetch these {len(found)}. `prostate-node studies` follows them."
             )
@@ -78,7 +76,9 @@ def pull(
 
 def _source(sources: Sequence["Source"], name: str | None) -> "Source":
     if not sources:
-        raise UsageError("The settings have no [[sources]] to pull from; docs/node.md shows one.")
+        raise UsageError(
+            "The settings have no [[sources]] to pull from; docs/settings.md shows one."
+        )
     fitting = [source for source in sources if name in (None, source.name)]
     if len(fitting) != 1:
         raise UsageError(f"--source must be one of: {', '.join(each.name for each in sources)}.")

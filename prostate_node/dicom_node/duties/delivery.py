@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+from time import perf_counter
 
 import pydicom
 from pydicom.dataset import Dataset
@@ -19,6 +20,7 @@ from prostate_node.dicom_node.state.outbox import LONGEST_RETRY_S, Outbox
 from prostate_node.dicom_node.state.spool import make_durable
 from prostate_node.dicom_node.state.store import Store
 from prostate_node.dicom_node.state.tables import OutboxRow
+from prostate_node.dicom_node.state.tallies import DELIVERED, NOT_DELIVERED, STAGES
 from prostate_node.pipeline.keys import key_of
 from prostate_node.reporting.names import WITHDRAWAL
 from prostate_node.reporting.withdrawal import make_withdrawal
@@ -43,18 +45,15 @@ class Courier:
             if not (rows := self._outbox.next_batch(self._name)):
                 return
             try:
+                began = perf_counter()
                 self._send(rows)
             except Unreachable as error:
                 self._outbox.note_outage(self._name, str(error))
                 if self._outage.note():
-                    log.warning(
-                        "Study %s: not delivered to %s: %s", rows[0].study, self._name, error
-                    )
-                    self._store.audit.record(
-                        "delivery failed", destination=self._name, why=str(error)
-                    )
+                    self._report(rows[0].study, 0, Counter({str(error): len(rows)}))
             else:
                 self._outage.end()
+                self._store.tallies.add(STAGES, {"delivery": perf_counter() - began})
 
     def _send(self, rows: Sequence[OutboxRow]) -> None:
         objects = {row: dataset for row in rows if (dataset := self._read(row))}
@@ -97,13 +96,15 @@ class Courier:
 
     def _report(self, study: str, stored: int, failures: Counter[str]) -> None:
         """A failure is told once, and not at each try."""
-        where = {"study": study, "destination": self._name}
+        store, where = self._store, {"study": study, "destination": self._name}
         if stored:
-            log.info("Study %s: %d results stored in %s", study, stored, self._name)
-            self._store.audit.record("delivered", **where, objects=stored)
+            store.timeline.note(study, f"{stored} results stored in {self._name}")
+            store.audit.record("delivered", **where, objects=stored)
+            store.tallies.add(DELIVERED, {self._name: stored})
         for why, count in failures.items():
-            log.warning("Study %s: %d not delivered to %s: %s", study, count, self._name, why)
-            self._store.audit.record("delivery failed", **where, objects=count, why=why)
+            store.timeline.warn(study, f"{count} not delivered to {self._name}: {why}")
+            store.audit.record("delivery failed", **where, objects=count, why=why)
+            store.tallies.add(NOT_DELIVERED, {self._name: count})
 
     def _ask_commitment(self, stored: dict[OutboxRow, Dataset]) -> None:
         assert isinstance(self._remote, DimseRemote)
@@ -132,7 +133,7 @@ def note_commitment(store: Store, report: Commitment) -> None:
         facts = {"study": study, "destination": destination, "failed": failed}
         store.audit.record("commitment", **facts, committed=len(rows) - failed)
         if failed:
-            log.warning("Study %s: %s has not committed to %d results", study, destination, failed)
+            store.timeline.warn(study, f"{destination} has not committed to {failed} results")
 
 
 def _withdraw_replaced(outbox: Outbox, data_dir: Path, destination: str) -> None:

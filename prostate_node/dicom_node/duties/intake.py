@@ -5,7 +5,7 @@ import threading
 from prostate_node.dicom_node.network.received import Received, Refused
 from prostate_node.dicom_node.network.wire import too_large
 from prostate_node.dicom_node.settings import Settings
-from prostate_node.dicom_node.state.ledger import Ledger
+from prostate_node.dicom_node.state.ledger import Arrived, Ledger
 from prostate_node.dicom_node.state.spool import Spool, place, sync
 from prostate_node.dicom_node.state.tables import Priority
 from prostate_node.pipeline.dicom.frames import MR_CLASSES
@@ -20,7 +20,8 @@ class Intake:
 
     def keep(self, received: Received) -> None:
         """Once this returns, the image and the fact that it awaits analysis are on the disk."""
-        study, priority = received.study, Priority.of(received.study_date, pulled=False)
+        study, study_date = received.study, received.identity["study_date"]
+        priority = Priority.of(study_date, pulled=False)
         if received.sop_class_uid not in MR_CLASSES:
             # Of no use here. Our own results, forwarded back, thus start nothing.
             self._ledger.enter(study, priority, self._quiet_s)
@@ -29,8 +30,9 @@ class Intake:
         path = self._spool.image(study, received.sop_instance_uid)
         with self._spool.staged(received.file) as staged, self.filing:
             # The row comes first, so that a crash leaves no file that retention knows nothing of.
+            image = Arrived(study, received.sender, priority, received.identity)
             room = None if path.exists() else self._limits.study_images
-            if not self._ledger.note_image(study, received.sender, priority, self._quiet_s, room):
+            if not self._ledger.note_image(image, self._quiet_s, room):
                 raise Refused(f"its study has limits.study_images already, {room}")
             place(staged, path)
         sync(path.parent)

@@ -64,7 +64,7 @@ class Puller:
             except (Unreachable, ClassRefused) as error:
                 pulls.note_outage(name, str(error))
                 if self._outage.note():
-                    log.warning("Study %s: not pulled from %s: %s", pull.study, name, error)
+                    self._store.timeline.warn(pull.study, f"not pulled from {name}: {error}")
             else:
                 self._outage.end()
             finally:
@@ -101,7 +101,7 @@ class Puller:
         except (Unreachable, ClassRefused):
             raise
         except Failure as error:
-            log.warning("Study %s: not pulled from %s: %s", pull.study, pull.source, error)
+            self._store.timeline.warn(pull.study, f"not pulled from {pull.source}: {error}")
             pulls.note_failed(pull, str(error), contents.digest if contents else None)
         else:
             pulls.note_pulled(pull, contents.digest)
@@ -113,4 +113,4 @@ class Puller:
             raise Failure("the source reported success, but no image came here")
         self._store.ledger.note_confirmed(pull.study, study.changes, final=pull.backlog)
         self._store.audit.record("pulled", study=pull.study, source=pull.source)
-        log.info("Study %s: pulled from %s", pull.study, pull.source)
+        self._store.timeline.note(pull.study, f"pulled from {pull.source}")

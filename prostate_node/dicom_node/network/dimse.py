@@ -2,7 +2,7 @@
 
 import socket
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from typing import Any
@@ -64,9 +64,11 @@ class DimseRemote:
         self._closed = True
         self._wires.hang_up()
 
-    def echo(self) -> None:
-        with self._associated([_context(VERIFICATION)]) as link:
+    def probe(self, sop_classes: Collection[uid.UID] = ()) -> list[uid.UID]:
+        with self._associated([*map(_context, [VERIFICATION, *sop_classes])]) as link:
             self._check(self._accepting(link, VERIFICATION).send_c_echo())
+            accepted = {context.abstract_syntax for context in link.accepted_contexts}
+        return [sop_class for sop_class in sop_classes if sop_class not in accepted]
 
     def store(self, objects: Sequence[Dataset]) -> Iterator[Failure | None]:
         kinds = {(each.SOPClassUID, each.file_meta.TransferSyntaxUID) for each in objects}

@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
@@ -39,13 +39,21 @@ STALLED_S = 15
 DRAIN_S, DRAINED_S = 20, 2
 
 
+@dataclass(frozen=True)
+class Rejection:
+    at: float
+    ae_title: str
+    address: str
+    called: str
+    why: str
+
+
 @dataclass
 class _Visit:
     caller: str
     address: str
     heard_at: float = field(default_factory=time.monotonic)
-    stored: int = 0
-    refused: int = 0
+    objects: Counter[str] = field(default_factory=Counter)
     studies: set[str] = field(default_factory=set)
     last_study: str = ""
 
@@ -58,15 +66,17 @@ class Listener:
         keep: Keep,
         *,
         audit: Callable[..., None] = lambda *_, **__: None,
-        committers: Collection[str] = (),
         on_commitment: OnCommitment = lambda _: None,
     ) -> None:
-        """Starts listening. `committers` are the AE titles that may report on commitment."""
-        self._settings, self._limits, self._keep = settings, limits, keep
-        self._audit, self._committers = audit, committers
+        """Starts listening."""
+        self._settings, self._limits, self._keep, self._audit = settings, limits, keep, audit
+        self.callers = settings.callers
+        self.committers: Collection[str] = ()
+        """The AE titles that may report on storage commitment. Both can be changed at any time."""
+        self.counts = Counter[str]()
+        self.rejections: deque[Rejection] = deque(maxlen=REJECTIONS_NOTED_A_MINUTE)
         self._visits: dict[Association, _Visit] = {}
         self._admitting = threading.Lock()
-        self._rejected_at = deque([-60.0], maxlen=REJECTIONS_NOTED_A_MINUTE)
         self._wires = Wires(limits.object_mb)
         entity = new_entity(settings.ae_title)
         entity.maximum_associations = 2**16  # It would count strangers too; see `_verdict`.
@@ -134,10 +144,10 @@ class Listener:
 
     def _contexts(self, visit: _Visit, wanted: set[str]) -> list[PresentationContext] | None:
         """None for a stranger. Built for each request, since pynetdicom copies all it is given."""
-        callers, contexts = self._settings.callers, None
-        if any(each.ae_title == visit.caller and each.is_at(visit.address) for each in callers):
+        contexts = None
+        if any(each.is_this(visit.caller, visit.address) for each in self.callers):
             contexts = [build_context(sop_class, [*SYNTAXES]) for sop_class in wanted & SERVED]
-        if visit.caller in self._committers and PUSH_MODEL in wanted:
+        if visit.caller in self.committers and PUSH_MODEL in wanted:
             reports = build_context(PUSH_MODEL, [*SYNTAXES[:2]])
             reports.scu_role = reports.scp_role = True
             contexts = [*(contexts or []), reports]
@@ -158,10 +168,11 @@ class Listener:
 
     def _note_rejection(self, visit: _Visit, called: str, why: str) -> None:
         """Up to a rate, so that a stranger cannot fill the disk."""
-        times, now = self._rejected_at, time.monotonic()
-        if len(times) == times.maxlen and now - times[0] < 60:
+        noted, now = self.rejections, time.time()
+        self.counts["rejected"] += 1
+        if len(noted) == noted.maxlen and now - noted[0].at < 60:
             return
-        times.append(now)
+        noted.append(Rejection(now, visit.caller, visit.address, called, why))
         log.warning("Rejected %r at %s, calling %r: %s", visit.caller, visit.address, called, why)
         facts = {"caller": visit.caller, "address": visit.address, "called": called, "why": why}
         self._audit("association rejected", **facts)
@@ -179,12 +190,11 @@ class Listener:
             self._keep(received)
 
         status = store_status(event, visit.caller, keep)
-        visit.stored += status == SUCCESS
-        visit.refused += status != SUCCESS
+        for counts in (visit.objects, self.counts):
+            counts["stored" if status == SUCCESS else "refused"] += 1
         return status
 
     def _end(self, association: Association) -> None:
-        if (visit := self._visits.pop(association, None)) and (visit.stored or visit.refused):
-            counts = {"stored": visit.stored, "refused": visit.refused}
+        if (visit := self._visits.pop(association, None)) and visit.objects:
             who = {"caller": visit.caller, "address": visit.address}
-            self._audit("objects received", **who, **counts, studies=sorted(visit.studies))
+            self._audit("objects received", **who, **visit.objects, studies=sorted(visit.studies))

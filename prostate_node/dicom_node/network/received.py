@@ -1,4 +1,4 @@
-"""An object that has come in, by C-STORE, C-GET or WADO-RS."""
+"""An object that has come in, by C-STORE, C-GET, WADO-RS or upload."""
 
 import logging
 from collections.abc import Callable
@@ -9,7 +9,7 @@ from typing import cast
 
 from pydicom import uid
 from pydicom.dataset import Dataset
-from pydicom.filereader import read_dataset
+from pydicom.filereader import read_partial
 from pynetdicom import ALL_TRANSFER_SYNTAXES
 from pynetdicom.dimse_primitives import C_STORE
 from pynetdicom.dsutils import encode_file_meta
@@ -24,6 +24,16 @@ log = logging.getLogger(__name__)
 SUCCESS, OUT_OF_RESOURCES, CANNOT_UNDERSTAND = 0x0000, 0xA700, 0xC000
 HEADER_BYTES = 2**20
 COLUMNS = 0x00280011
+UIDS = ("StudyInstanceUID", "SOPClassUID", "SOPInstanceUID")
+SIDES = ("Rows", "Columns", "NumberOfFrames", "SamplesPerPixel")
+IDENTITY = {
+    "patient_name": "PatientName",
+    "patient_id": "PatientID",
+    "accession": "AccessionNumber",
+    "study_date": "StudyDate",
+    "description": "StudyDescription",
+}
+LONGEST_TEXT = 200
 
 # The first that the sender offers is taken. Explicit VR keeps the types of private tags, and
 # nothing lossy is asked for while there is a choice. A deflated object could be of any size.
@@ -56,7 +66,7 @@ class Refused(Exception):
 @dataclass(frozen=True)
 class Received:
     study: str
-    study_date: str
+    identity: dict[str, str]
     sender: str
     sop_class_uid: str
     sop_instance_uid: str
@@ -68,16 +78,32 @@ class Received:
 Keep = Callable[[Received], None]
 
 
-def describe(header: Dataset, sender: str, *file: bytes | memoryview) -> Received:
-    study, sop_class, instance, study_date = (
-        str(header.get(keyword) or "").strip()
-        for keyword in ("StudyInstanceUID", "SOPClassUID", "SOPInstanceUID", "StudyDate")
-    )
+def describe(sender: str, *file: bytes | memoryview) -> Received:
+    """Reads only the start of the header, so that no file can make that slow."""
+    start = b"".join(part[:HEADER_BYTES] for part in file)
+    if uid.DeflatedExplicitVRLittleEndian.encode() in start:
+        raise Refused("it is deflated", CANNOT_UNDERSTAND)
+    try:
+        header = read_partial(BytesIO(start), lambda tag, *_: tag > COLUMNS, force=True)
+        study, sop_class, instance = (str(header.get(keyword) or "").strip() for keyword in UIDS)
+    except Exception:  # noqa: BLE001 - on damaged bytes pydicom raises errors of every kind
+        raise Refused("its header is damaged or too long", CANNOT_UNDERSTAND) from None
     if not (study and sop_class and instance):
         raise Refused("it lacks a study, class or instance UID", CANNOT_UNDERSTAND)
-    sides = (header.get(side) for side in ("Rows", "Columns", "NumberOfFrames", "SamplesPerPixel"))
+    sides = (_value(header, side) for side in SIDES)
     pixels = prod(abs(side) or 1 for side in sides if isinstance(side, int))
-    return Received(key_of(study), study_date, sender, sop_class, instance, pixels, file)
+    identity = {
+        name: str(_value(header, tag) or "")[:LONGEST_TEXT] for name, tag in IDENTITY.items()
+    }
+    return Received(key_of(study), identity, sender, sop_class, instance, pixels, file)
+
+
+def _value(header: Dataset, keyword: str) -> object:
+    """Damage here is for the analysis to judge."""
+    try:
+        return header.get(keyword)
+    except Exception:  # noqa: BLE001 - pydicom parses each value on its first use
+        return None
 
 
 def store_status(event: Event, sender: str, keep: Keep) -> int | Dataset:
@@ -98,21 +124,8 @@ def store_status(event: Event, sender: str, keep: Keep) -> int | Dataset:
 
 
 def _read_request(event: Event, sender: str) -> Received:
-    stream, syntax = cast(C_STORE, event.request).DataSet, event.context.transfer_syntax
+    stream = cast(C_STORE, event.request).DataSet
     if isinstance(stream, Overflow):
         raise Refused(stream.why)
-    sent = stream.getbuffer() if stream else memoryview(b"")
-    try:
-        header = read_dataset(
-            BytesIO(sent[:HEADER_BYTES]),
-            syntax.is_implicit_VR,
-            syntax.is_little_endian,
-            stop_when=lambda tag, *_: tag > COLUMNS,
-        )
-        return describe(
-            header, sender, bytes(128), b"DICM", encode_file_meta(event.file_meta), sent
-        )
-    except Refused:
-        raise
-    except Exception:  # noqa: BLE001 - on damaged bytes pydicom raises errors of every kind
-        raise Refused("its header is damaged or too long", CANNOT_UNDERSTAND) from None
+    meta = bytes(128) + b"DICM" + encode_file_meta(event.file_meta)
+    return describe(sender, meta, stream.getbuffer() if stream else b"")

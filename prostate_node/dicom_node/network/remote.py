@@ -1,9 +1,10 @@
 """What the node asks of a destination or a source, whether by DICOM or by DICOMweb."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Protocol
 
 from pydicom.dataset import Dataset
+from pydicom.uid import UID
 
 from prostate_node.dicom_node.network.received import Keep
 
@@ -35,7 +36,8 @@ class CutShort(Failure):
 
 
 class Remote(Protocol):
-    def echo(self) -> None: ...
+    def probe(self, sop_classes: Collection[UID] = ()) -> list[UID]:
+        """Raises `Failure` unless it answers. Returns those of the classes that it refuses."""
 
     def store(self, objects: Sequence[Dataset]) -> Iterator[Failure | None]:
         """Yields the outcome for each in turn. It stops early if one breaks the connection."""

@@ -1,7 +1,7 @@
 """A peer that speaks DICOMweb: STOW-RS, QIDO-RS and WADO-RS."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from http import HTTPStatus
@@ -11,6 +11,7 @@ from typing import Any
 import requests
 from dicomweb_client.web import DICOMwebClient
 from pydicom.dataset import Dataset
+from pydicom.uid import UID
 
 from prostate_node.dicom_node.network.received import Keep, Refused, describe
 from prostate_node.dicom_node.network.remote import SERIES_KEYS, STUDY_KEYS, Failure, Unreachable
@@ -47,8 +48,10 @@ class WebRemote:
         self._closed = True
         self._session.close()
 
-    def echo(self) -> None:
+    def probe(self, sop_classes: Collection[UID] = ()) -> list[UID]:
+        """A web server cannot be asked what it would store."""
         self.find_studies({"StudyInstanceUID": "1.2"}, 1)
+        return []
 
     def store(self, objects: Sequence[Dataset]) -> Iterator[Failure | None]:
         for dataset in objects:
@@ -77,9 +80,9 @@ class WebRemote:
     def retrieve(self, study_uid: str, series_uids: Sequence[str], keep: Keep) -> None:
         refusals = []
         for series_uid in series_uids:
-            for dataset, file in self._series(study_uid, series_uid):
+            for file in self._series(study_uid, series_uid):
                 try:
-                    keep(describe(dataset, self._name, file))
+                    keep(describe(self._name, file))
                 except Refused as refusal:
                     refusals.append(refusal)
         if refusals:
@@ -96,12 +99,12 @@ class WebRemote:
                 found |= page
             return list(map(Dataset.from_json, found.values()))
 
-    def _series(self, study_uid: str, series_uid: str) -> Iterator[tuple[Dataset, memoryview]]:
+    def _series(self, study_uid: str, series_uid: str) -> Iterator[memoryview]:
         with self._asking():
             for dataset in self._streaming.iter_series(study_uid, series_uid):
                 self._check_open()
                 dataset.save_as(file := BytesIO())
-                yield dataset, file.getbuffer()
+                yield file.getbuffer()
 
     def _new_client(self, chunk_size: int) -> DICOMwebClient:
         client = DICOMwebClient(

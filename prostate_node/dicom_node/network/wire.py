@@ -4,11 +4,13 @@ Left alone, pynetdicom believes any declared length, holds messages of any size,
 ever on a peer that stalls within a PDU.
 """
 
+import select
 import socket
 import struct
 import time
 from contextlib import suppress
 from io import BytesIO
+from ssl import SSLSocket
 from typing import Any
 from weakref import WeakSet
 
@@ -16,6 +18,7 @@ from pynetdicom import _config, evt
 from pynetdicom.ae import ApplicationEntity
 from pynetdicom.association import Association
 from pynetdicom.events import Event, EventHandlerType
+from pynetdicom.transport import AssociationSocket
 
 CONNECT_TIMEOUT_S = 10
 REPLY_TIMEOUT_S = 30
@@ -89,7 +92,7 @@ class Wires:
             self._associations.add(association)
             connection.settimeout(IDLE_TIMEOUT_S)
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            transport.recv = lambda nr_bytes: _receive(association, connection, nr_bytes)  # type: ignore[method-assign]
+            transport.__class__ = _Transport
             # pynetdicom leaves a socket open if it fails to shut it down.
             association.bind(evt.EVT_CONN_CLOSE, lambda _: connection.close())
         if association.is_requestor:
@@ -130,15 +133,28 @@ def _is_ahead(association: Association) -> bool:
     return association.is_established and association.dimse.msg_queue.qsize() > MESSAGES_AHEAD
 
 
-def _receive(association: Association, connection: socket.socket, count: int) -> bytearray:
-    if count > (LARGEST_PDU_BYTES if association.is_established else PDU_BYTES):
-        raise ConnectionError("the PDU is too long")
-    data, deadline = bytearray(), time.monotonic() + IDLE_TIMEOUT_S
-    while len(data) < count and (more := connection.recv(min(count - len(data), 2**18))):
-        data += more
-        if time.monotonic() > deadline:
-            raise TimeoutError("the PDU is too slow")
-    return data
+class _Transport(AssociationSocket):
+    @property
+    def ready(self) -> bool:
+        """By `poll`, since `select` fails on a file descriptor above 1,023."""
+        connection = self.socket
+        if not (connection and self._is_connected):
+            return False
+        if connection.fileno() < 0 or (isinstance(connection, SSLSocket) and connection.pending()):
+            return True
+        (poller := select.poll()).register(connection, select.POLLIN)
+        return bool(poller.poll(0))
+
+    def recv(self, nr_bytes: int) -> bytearray:
+        if nr_bytes > (LARGEST_PDU_BYTES if self.assoc.is_established else PDU_BYTES):
+            raise ConnectionError("the PDU is too long")
+        assert self.socket is not None
+        data, deadline = bytearray(), time.monotonic() + IDLE_TIMEOUT_S
+        while (left := nr_bytes - len(data)) and (more := self.socket.recv(min(left, 2**18))):
+            data += more
+            if time.monotonic() > deadline:
+                raise TimeoutError("the PDU is too slow")
+        return data
 
 
 def _keep_replies_from_reactor(association: Association) -> None:

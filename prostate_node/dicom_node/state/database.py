@@ -14,7 +14,15 @@ from sqlalchemy.exc import ArgumentError, OperationalError
 from sqlalchemy.orm import sessionmaker
 
 from prostate_node.dicom_node.state.spool import sync
-from prostate_node.dicom_node.state.tables import FolderRow, OutboxRow, PullRow, StudyRow
+from prostate_node.dicom_node.state.tables import (
+    CredentialRow,
+    EventRow,
+    FolderRow,
+    OutboxRow,
+    PullRow,
+    StudyRow,
+    TallyRow,
+)
 from prostate_node.pipeline.errors import UsageError
 
 # Each lets one process at a time migrate, and undoes a migration that is cut short.
@@ -40,6 +48,12 @@ class Database:
 
     def close(self) -> None:
         self.engine.dispose()
+
+    def erase_deleted(self) -> None:
+        """SQLite's log keeps old rows until it is overwritten. PostgreSQL vacuums by itself."""
+        if not self.is_shared:
+            with self.engine.connect() as connection:
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
 
     @property
     def jobs_url(self) -> str:
@@ -102,6 +116,7 @@ def _sqlite(path: Path) -> Engine:
 def _commit_durably(connection: sqlite3.Connection, _: object) -> None:
     connection.execute("PRAGMA journal_mode = WAL")
     connection.execute("PRAGMA synchronous = FULL")
+    connection.execute("PRAGMA secure_delete = ON")
 
 
 def _postgresql(secret: SecretStr) -> Engine:
@@ -118,7 +133,7 @@ def _postgresql(secret: SecretStr) -> Engine:
 
 def _copy_rows(source: Database, target: Connection) -> None:
     with source.engine.connect() as connection:
-        for kind in (StudyRow, OutboxRow, PullRow):
+        for kind in (StudyRow, OutboxRow, PullRow, EventRow, TallyRow, CredentialRow):
             table = kind.__table__
             columns = [column for column in table.columns if column.name != "id"]
             rows = connection.execute(select(*columns).order_by(*table.primary_key)).mappings()

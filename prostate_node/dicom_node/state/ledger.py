@@ -1,20 +1,23 @@
-"""Where each study stands, from its first image to the deletion of its last."""
+"""Where each study stands, from its first image to its outcome."""
 
+import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, field
 
-from sqlalchemy import ColumnElement, bindparam, case, delete, exists, insert, select, update
+from sqlalchemy import ColumnElement, bindparam, case, false, insert, select, update
 from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session
 
-from prostate_node.dicom_node.settings import Destination
+from prostate_node.dicom_node.settings import Route
 from prostate_node.dicom_node.state.database import Database
 from prostate_node.dicom_node.state.outbox import fill_outbox
-from prostate_node.dicom_node.state.tables import OutboxRow, Priority, StudyRow
+from prostate_node.dicom_node.state.tables import DELETED, Priority, StudyRow
 from prostate_node.dicom_node.work.messages import CRASHED, UNCHANGED, Report
-from prostate_node.pipeline.choice import AUTOMATIC, SeriesChoice
+from prostate_node.pipeline.choice import SeriesChoice
 from prostate_node.pipeline.errors import UsageError
+from prostate_node.pipeline.keys import key_of
 
 _NOTE_IMAGE = (
     update(StudyRow)
@@ -29,11 +32,27 @@ _NOTE_IMAGE = (
         final=False,
         purged=False,
     )
-    .returning(StudyRow.images, StudyRow.senders)
+    .returning(StudyRow.images, StudyRow.senders, StudyRow.identity)
 )
-_UNDELIVERED = exists().where(
-    OutboxRow.study == StudyRow.key, OutboxRow.due_at.is_not(None) | OutboxRow.to_withdraw
-)
+
+
+@dataclass(frozen=True)
+class Arrived:
+    study: str
+    sender: str
+    priority: Priority = Priority.CURRENT
+    identity: dict[str, str] = field(default_factory=dict)
+
+
+class NoSuchStudy(UsageError):
+    def __init__(self, study: str) -> None:
+        super().__init__(f"There is no study {study}. `prostate-node studies` lists them.")
+
+
+def searchable(text: str) -> str:
+    """Without case, accents or the carets of a DICOM name."""
+    letters = unicodedata.normalize("NFKD", text.casefold().replace("^", " "))
+    return "".join(c for c in letters if c.isprintable() and not unicodedata.combining(c))
 
 
 class Ledger:
@@ -42,42 +61,63 @@ class Ledger:
 
     def study(self, study: str) -> StudyRow:
         with self._session() as session:
-            return session.get_one(StudyRow, study)
+            if row := session.get(StudyRow, study):
+                return row
+        raise NoSuchStudy(study)
 
-    def latest(self, limit: int) -> Sequence[StudyRow]:
-        latest = select(StudyRow).order_by(StudyRow.changed_at.desc()).limit(limit)
+    def latest(
+        self, limit: int, offset: int = 0, search: str = "", state: str | None = None
+    ) -> Sequence[StudyRow]:
+        """Those in which every word of `search` is found."""
+        wanted = select(StudyRow).where(
+            StudyRow.state == state if state else StudyRow.state != DELETED
+        )
+        for word in searchable(search).split():
+            named = StudyRow.search.contains(word, autoescape=True)
+            by_key = StudyRow.key.startswith(word, autoescape=True) if len(word) > 7 else false()
+            wanted = wanted.where(named | by_key | (StudyRow.key == key_of(word)))
         with self._session() as session:
-            return session.scalars(latest).all()
+            page = wanted.order_by(StudyRow.changed_at.desc()).offset(offset).limit(limit)
+            return session.scalars(page).all()
+
+    def under_way(self) -> Counter[str]:
+        """How many studies are in each state before an outcome."""
+        unfinished = StudyRow.due_at.is_not(None) | (StudyRow.busy == True)  # noqa: E712 - indexed
+        with self._session() as session:
+            return Counter(session.scalars(select(StudyRow.state).where(unfinished)))
 
     def enter(self, study: str, priority: Priority, quiet_s: float | None = None) -> None:
         """Unless it is known. With `quiet_s`, it is looked at then even if no image comes."""
         now = self._now()
         due = {"changes": 0} if quiet_s is None else {"changes": 1, "due_at": now + quiet_s}
-        row = {"key": study, "priority": priority, "changed_at": now, "quiet_since": now, **due}
+        row = {"key": study, "priority": priority, **due}
+        row |= dict.fromkeys(("entered_at", "changed_at", "quiet_since"), now)
         with suppress(IntegrityError), self._session() as session:
             if not session.get(StudyRow, study):
                 session.execute(insert(StudyRow), row)
 
-    def note_image(
-        self, study: str, sender: str, priority: Priority, quiet_s: float, room: int | None
-    ) -> bool:
-        """`room` is the most images that a study may have, or None for one that it has already.
+    def note_image(self, image: Arrived, quiet_s: float, room: int | None) -> bool:
+        """`room` is the most images that its study may have, or None if it has this one already.
 
         Returns False, and notes nothing, if there is no room.
         """
         now, added = self._now(), int(room is not None)
-        values = {"study": study, "added": added, "now": now, "due": now + quiet_s}
+        values = {"study": image.study, "added": added, "now": now, "due": now + quiet_s}
         with self._engine.connect() as connection:
             if row := connection.execute(_NOTE_IMAGE, values).first():
                 if room is not None and row.images > room:
                     return False
-                if sender not in row.senders:
-                    senders = update(StudyRow).values(senders=[*row.senders, sender])
-                    connection.execute(senders.where(StudyRow.key == study))
+                if image.sender not in row.senders or image.identity != row.identity:
+                    same = update(StudyRow).where(StudyRow.key == image.study)
+                    senders = list(dict.fromkeys([*row.senders, image.sender]))
+                    search = searchable(" ".join(image.identity.values()))
+                    connection.execute(
+                        same.values(senders=senders, identity=image.identity, search=search)
+                    )
                 connection.commit()
                 return True
-        self.enter(study, priority)
-        return self.note_image(study, sender, priority, quiet_s, room)
+        self.enter(image.study, image.priority)
+        return self.note_image(image, quiet_s, room)
 
     def resume(self, quiet_s: float) -> None:
         """Start unfinished studies' waits again: their senders were not quiet, but turned away."""
@@ -100,24 +140,22 @@ class Ledger:
             waiting = same.where(StudyRow.due_at.is_not(None))
             session.execute(waiting.values(due_at=self._now(), final=StudyRow.final | final))
 
-    def ask_again(self, study: str, choice: SeriesChoice, psa_ng_ml: float | None) -> None:
+    def ask_again(self, study: str, choice: SeriesChoice | None, psa_ng_ml: float | None) -> None:
         """Analyse now, and send the results even if the inputs are the same as before.
 
-        A PSA is kept until another is given, and giving one leaves the choice of series alone.
+        A choice of series and a PSA are each kept until another is given.
         """
         again = update(StudyRow).where(StudyRow.key == study).values(changes=StudyRow.changes + 1)
         with self._session() as session:
             row = session.scalar(again.returning(StudyRow))
             if row is None:
-                raise UsageError(f"There is no study {study}. `prostate-node studies` lists them.")
+                raise NoSuchStudy(study)
             if row.purged:
                 raise UsageError(f"The images of {study} are deleted. Send or pull it again first.")
             row.due_at, row.priority, row.waiting_for = self._now(), Priority.CURRENT, None
             row.asked = row.final = True
-            if psa_ng_ml is not None:
-                row.psa_ng_ml = psa_ng_ml
-            if psa_ng_ml is None or choice != AUTOMATIC:
-                row.choice = asdict(choice)
+            row.psa_ng_ml = row.psa_ng_ml if psa_ng_ml is None else psa_ng_ml
+            row.choice = asdict(choice) if choice else row.choice
 
     def due(self) -> Sequence[StudyRow]:
         due = self._where(StudyRow.due_at <= self._now())
@@ -144,7 +182,7 @@ class Ledger:
                 row.due_at, row.waiting_for = row.quiet_since + report.wait_s, report.reason
 
     def note_analysed(
-        self, study: str, changes: int, report: Report, destinations: Sequence[Destination]
+        self, study: str, changes: int, report: Report, routes: Sequence[Route]
     ) -> None:
         """Record the outcome and fill the outbox in one commit. Doing it twice does no more."""
         with self._session() as session:
@@ -157,30 +195,7 @@ class Ledger:
             if report.results:
                 row.fingerprint, row.results = report.fingerprint, report.results
                 row.revision = report.revision if report.files else row.revision
-            fill_outbox(session, row, report, destinations, self._now())
-
-    def expired(self, age_s: float) -> Sequence[StudyRow]:
-        return self._where(*self._is_expired(age_s))
-
-    def note_purging(self, study: str, age_s: float) -> bool:
-        """Forget all but the outcome and the fingerprint. Returns False if it is still needed."""
-        done = update(StudyRow).where(
-            StudyRow.key == study, *self._is_expired(age_s), ~_UNDELIVERED
-        )
-        forget = done.values(purged=True, images=0, results=None, psa_ng_ml=None)
-        with self._session() as session:
-            if not session.scalar(forget.returning(StudyRow.key)):
-                return False
-            session.execute(delete(OutboxRow).where(OutboxRow.study == study))
-            return True
-
-    def note_purged(self, study: str) -> None:
-        with self._session() as session:
-            session.execute(update(StudyRow).where(StudyRow.key == study).values(settled_at=None))
-
-    def _is_expired(self, age_s: float) -> tuple[ColumnElement[bool], ...]:
-        settled = StudyRow.settled_at <= max(self._now() - age_s, 0)
-        return settled, StudyRow.changes == StudyRow.analysed
+            fill_outbox(session, row, report, routes, self._now())
 
     def _where(self, *conditions: ColumnElement[bool]) -> Sequence[StudyRow]:
         with self._session() as session:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from sqlalchemy import ColumnElement, delete, func, select, update
 from sqlalchemy.orm import Session
 
-from prostate_node.dicom_node.settings import Destination
+from prostate_node.dicom_node.settings import Route
 from prostate_node.dicom_node.state.database import Database
 from prostate_node.dicom_node.state.tables import OutboxRow, StudyRow
 from prostate_node.dicom_node.work.messages import UNCHANGED, Report
@@ -17,32 +17,54 @@ _UNDELIVERED = OutboxRow.due_at.is_not(None)
 
 
 def fill_outbox(
-    session: Session, study: StudyRow, report: Report, to: Sequence[Destination], now: float
+    session: Session, study: StudyRow, report: Report, routes: Sequence[Route], now: float
 ) -> None:
     """Unchanged results go only where they have not been, as when another caller resends."""
-    for destination in to:
-        files = [file for file in report.files if destination.wants(file)]
-        if not (files and destination.serves(study.senders)):
-            continue
-        own = (OutboxRow.study == study.key, OutboxRow.destination == destination.name)
-        has_them = select(OutboxRow.id).where(*own, OutboxRow.revision == study.revision)
-        if report.outcome == UNCHANGED and session.scalar(has_them):
-            continue
-        if destination.withdraw:
-            replaced = OutboxRow.revision.between(1, study.revision - 1)
-            session.execute(update(OutboxRow).where(*own, replaced).values(to_withdraw=True))
-        row = {"study": study.key, "destination": destination.name, "revision": study.revision}
-        session.add_all(
-            OutboxRow(file=file, due_at=now, priority=study.priority, **row) for file in files
+    for route in routes:
+        has_them = select(OutboxRow.id).where(
+            *_own(study, route), OutboxRow.revision == study.revision
         )
+        if route.serves(study.senders) and not (
+            report.outcome == UNCHANGED and session.scalar(has_them)
+        ):
+            _add(session, study, report.files, route, now)
+
+
+def _own(study: StudyRow, route: Route) -> tuple[ColumnElement[bool], ...]:
+    return OutboxRow.study == study.key, OutboxRow.destination == route.name
+
+
+def _add(session: Session, study: StudyRow, files: Sequence[str], route: Route, now: float) -> None:
+    """Rows for the same revision give way, so that each file is counted and sent once."""
+    if not (files := [file for file in files if route.wants(file)]):
+        return
+    own = _own(study, route)
+    if route.withdraw:
+        replaced = OutboxRow.revision.between(1, study.revision - 1)
+        session.execute(update(OutboxRow).where(*own, replaced).values(to_withdraw=True))
+    session.execute(delete(OutboxRow).where(*own, OutboxRow.revision == study.revision))
+    row = {"study": study.key, "destination": route.name, "revision": study.revision}
+    session.add_all(
+        OutboxRow(file=file, due_at=now, priority=study.priority, **row) for file in files
+    )
+
+
+def _is(row: OutboxRow) -> ColumnElement[bool]:
+    """The id is not enough: SQLite gives that of a deleted row to the next."""
+    same = (OutboxRow.file == row.file) & (OutboxRow.destination == row.destination)
+    return (OutboxRow.id == row.id) & same
 
 
 class Outbox:
     def __init__(self, database: Database) -> None:
         self._session, self._now = database.session, database.now
 
-    def of(self, study: str) -> Sequence[OutboxRow]:
-        return self._where(OutboxRow.study == study)
+    def of(self, *studies: str) -> Sequence[OutboxRow]:
+        return self._where(OutboxRow.study.in_(studies))
+
+    def add(self, study: StudyRow, files: Sequence[str], route: Route) -> None:
+        with self._session() as session:
+            _add(session, study, files, route, self._now())
 
     def undelivered(self) -> dict[str, int]:
         """How many files await each destination."""
@@ -50,9 +72,9 @@ class Outbox:
         with self._session() as session:
             return dict(session.execute(counts.group_by(OutboxRow.destination)).all())
 
-    def resume(self) -> None:
+    def resume(self, destination: str) -> None:
         """Settings may have been mended, and a commitment may have found the node down."""
-        self._set([_UNDELIVERED], due_at=self._now())
+        self._set([OutboxRow.destination == destination, _UNDELIVERED], due_at=self._now())
 
     def discard(self, destination: str) -> int:
         """Give up on what awaits a destination. Returns how many files that was."""
@@ -64,7 +86,7 @@ class Outbox:
 
     def drop(self, row: OutboxRow) -> None:
         with self._session() as session:
-            session.execute(delete(OutboxRow).where(OutboxRow.id == row.id))
+            session.execute(delete(OutboxRow).where(_is(row)))
 
     def next_batch(self, destination: str) -> Sequence[OutboxRow]:
         """The due files of the most urgent study. What has been refused before goes last."""
@@ -75,12 +97,12 @@ class Outbox:
         return self._where(OutboxRow.study == study, *due) if study else []
 
     def note_stored(self, row: OutboxRow) -> None:
-        self._set([OutboxRow.id == row.id], attempts=row.attempts + 1, due_at=None, error=None)
+        self._set([_is(row)], attempts=row.attempts + 1, due_at=None, error=None)
 
     def note_failed(self, row: OutboxRow, error: str, longest_s: float = LONGEST_RETRY_S) -> None:
         due_at = self._now() + min(2**row.attempts, longest_s)
         failed = {"attempts": row.attempts + 1, "error": error, "transaction_uid": None}
-        self._set([OutboxRow.id == row.id], due_at=due_at, **failed)
+        self._set([_is(row)], due_at=due_at, **failed)
 
     def note_outage(self, destination: str, error: str) -> None:
         due = [OutboxRow.destination == destination, OutboxRow.due_at <= self._now()]
@@ -88,7 +110,7 @@ class Outbox:
 
     def note_committing(self, row: OutboxRow, instance_uid: str, transaction_uid: str) -> None:
         self._set(
-            [OutboxRow.id == row.id],
+            [_is(row)],
             due_at=self._now() + COMMITMENT_WAIT_S,
             error="awaiting storage commitment",
             instance_uid=instance_uid,

@@ -1,6 +1,6 @@
 """What is still to be fetched."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from sqlalchemy import delete, func, select, update
 
@@ -17,9 +17,15 @@ class Pulls:
     def __init__(self, database: Database) -> None:
         self._session, self._now, self._ledger = database.session, database.now, Ledger(database)
 
-    def of(self, study: str) -> PullRow | None:
+    def errors(self, studies: Collection[str]) -> dict[str, str]:
+        failing = select(PullRow).where(PullRow.study.in_(studies), PullRow.error.is_not(None))
         with self._session() as session:
-            return session.get(PullRow, study)
+            pulls = session.scalars(failing)
+            return {pull.study: f"Not pulled from {pull.source}: {pull.error}." for pull in pulls}
+
+    def count(self) -> int:
+        with self._session() as session:
+            return session.scalar(select(func.count()).select_from(PullRow)) or 0
 
     def request(self, source: str, dated_uids: Iterable[tuple[str, str]], *, again: bool) -> None:
         """Without `again`, a study is fetched only if it has changed since the last time."""

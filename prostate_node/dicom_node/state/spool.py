@@ -11,6 +11,7 @@ from filelock import FileLock, Timeout
 
 from prostate_node.pipeline.errors import UsageError
 from prostate_node.pipeline.keys import key_of
+from prostate_node.reporting.names import dicom_files
 
 RESERVE_BYTES = 2**30
 
@@ -38,6 +39,16 @@ class Spool:
             sync(self.root)
             yield
 
+    def is_owned(self) -> bool:
+        lock = self.root / "node.lock"
+        try:
+            if lock.exists():
+                with FileLock(lock, blocking=False):
+                    pass
+        except Timeout:
+            return True
+        return False
+
     def is_full(self, reserves: int = 1) -> bool:
         """Images stop before the disk is full, so that those held can still get their results."""
         disk = shutil.disk_usage(self.root)
@@ -54,6 +65,12 @@ class Spool:
     def new_results(self, study: str) -> Path:
         """A folder for one attempt, so that none can overwrite what awaits delivery."""
         return self.root / "results" / study / uuid4().hex[:12]
+
+    def series_table(self, study: str) -> Path:
+        return self.root / "results" / study / "series.json"
+
+    def dicom_results(self, folder: str | None) -> tuple[str, ...]:
+        return tuple(map(self.relative, dicom_files(self.root / folder))) if folder else ()
 
     def relative(self, path: Path) -> str:
         """As the database has it, since the folder may move, or be mounted elsewhere."""
@@ -73,8 +90,8 @@ class Spool:
             staged.unlink(missing_ok=True)
 
     @contextmanager
-    def bin(self) -> Iterator[Path]:
-        """A folder for `discard`. Moving a study there is quick; it is deleted afterwards."""
+    def scratch(self) -> Iterator[Path]:
+        """A folder that is deleted on leaving, or else at the next start."""
         folder = self._scratch / uuid4().hex
         folder.mkdir()
         try:
@@ -83,6 +100,7 @@ class Spool:
             shutil.rmtree(folder)
 
     def discard(self, study: str, into: Path) -> None:
+        """Moving is quick, where deleting is not."""
         for kind in ("images", "results"):
             with suppress(FileNotFoundError):
                 (self.root / kind / study).rename(into / kind)

@@ -5,11 +5,16 @@ from collections.abc import Callable
 
 from prostate_node.dicom_node.settings import Settings
 from prostate_node.dicom_node.state.audit import Audit
+from prostate_node.dicom_node.state.credentials import Credentials
 from prostate_node.dicom_node.state.database import Database
 from prostate_node.dicom_node.state.ledger import Ledger
 from prostate_node.dicom_node.state.outbox import Outbox
+from prostate_node.dicom_node.state.policies import Policies
 from prostate_node.dicom_node.state.pulls import Pulls
+from prostate_node.dicom_node.state.purges import Purges
 from prostate_node.dicom_node.state.spool import Spool
+from prostate_node.dicom_node.state.tallies import Tallies
+from prostate_node.dicom_node.state.timeline import Timeline
 
 
 class Store:
@@ -20,6 +25,11 @@ class Store:
         self.ledger = Ledger(self.database)
         self.outbox = Outbox(self.database)
         self.pulls = Pulls(self.database)
+        self.purges = Purges(self.database)
+        self.policies = Policies(self.database)
+        self.timeline = Timeline(self.database)
+        self.tallies = Tallies(self.database)
+        self.credentials = Credentials(self.database)
 
     def close(self) -> None:
         self.database.close()

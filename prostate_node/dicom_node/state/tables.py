@@ -4,8 +4,12 @@ from datetime import date, timedelta
 from enum import IntEnum
 from typing import Any, Self
 
-from sqlalchemy import JSON, Double, ForeignKey, Index, false
-from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
+from sqlalchemy import JSON, Double, ForeignKey, Index, case, false, func
+from sqlalchemy.orm import DeclarativeBase, Mapped, column_property, mapped_column
+
+UNDER_WAY = ("pulling", "receiving", "waiting", "analysing")
+STATES = (*UNDER_WAY, "complete", "anatomy_only", "declined", "failed")
+DELETED = "deleted"
 
 
 class Priority(IntEnum):
@@ -32,13 +36,17 @@ class StudyRow(Base):
     __tablename__ = "studies"
 
     key: Mapped[str] = mapped_column(primary_key=True)
-    changes: Mapped[int]
+    changes: Mapped[int] = mapped_column()
     """Goes up with each image, and each time that the study is to be looked at again."""
     queued: Mapped[int] = mapped_column(default=0)
     """`changes` when a job was last queued."""
     analysed: Mapped[int] = mapped_column(default=0)
     """`changes` as of the last job to finish."""
     changed_at: Mapped[float] = mapped_column(index=True)
+    entered_at: Mapped[float | None]
+    identity: Mapped[dict[str, str] | None] = mapped_column(JSON(none_as_null=True))
+    """For the console alone, as is `search`. Both go when the images do."""
+    search: Mapped[str | None]
     images: Mapped[int] = mapped_column(server_default="0")
     senders: Mapped[list[str]] = mapped_column(JSON, server_default="[]")
     priority: Mapped[int] = mapped_column(server_default="1")
@@ -50,7 +58,7 @@ class StudyRow(Base):
     busy: Mapped[bool] = mapped_column(server_default=false(), index=True)
     """It has a job. Two at once could each issue the same revision."""
     crashes: Mapped[int] = mapped_column(server_default="0")
-    waiting_for: Mapped[str | None]
+    waiting_for: Mapped[str | None] = mapped_column()
     final: Mapped[bool] = mapped_column(server_default=false())
     """Nothing more will come, so what is missing is not waited for."""
     asked: Mapped[bool] = mapped_column(server_default=false())
@@ -60,7 +68,7 @@ class StudyRow(Base):
 
     choice: Mapped[dict[str, Any]] = mapped_column(JSON, default=dict)
     psa_ng_ml: Mapped[float | None]
-    outcome: Mapped[str | None]
+    outcome: Mapped[str | None] = mapped_column()
     reason: Mapped[str | None]
     fingerprint: Mapped[str | None]
     """Of the inputs behind the last results: the same inputs are not reported twice."""
@@ -71,11 +79,13 @@ class StudyRow(Base):
     """When the last job ended, which retention counts from; null once its files are gone."""
     purged: Mapped[bool] = mapped_column(server_default=false())
 
-    @property
-    def state(self) -> str:
-        if self.changes > self.queued:
-            return "waiting" if self.waiting_for else "receiving"
-        return "analysing" if self.busy else self.outcome or "pulling"
+    state: Mapped[str] = column_property(
+        case(
+            (changes > queued, case((waiting_for.is_(None), "receiving"), else_="waiting")),
+            (busy, "analysing"),
+            else_=func.coalesce(outcome, "pulling"),
+        )
+    )
 
 
 class OutboxRow(Base):
@@ -122,6 +132,39 @@ class WorkerRow(Base):
 
     name: Mapped[str] = mapped_column(primary_key=True)
     seen_at: Mapped[float]
+
+
+class PolicyRow(Base):
+    __tablename__ = "policy"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    json: Mapped[str]
+
+
+class EventRow(Base):
+    __tablename__ = "events"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    study: Mapped[str] = mapped_column(index=True)
+    at: Mapped[float]
+    text: Mapped[str]
+
+
+class TallyRow(Base):
+    __tablename__ = "tallies"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    label: Mapped[str] = mapped_column(primary_key=True)
+    count: Mapped[int]
+    total: Mapped[float]
+
+
+class CredentialRow(Base):
+    __tablename__ = "credentials"
+
+    kind: Mapped[str] = mapped_column(primary_key=True)
+    name: Mapped[str] = mapped_column(primary_key=True)
+    digest: Mapped[str]
 
 
 class FolderRow(Base):

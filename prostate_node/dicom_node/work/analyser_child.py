@@ -19,6 +19,8 @@ from prostate_node.dicom_node.state.spool import Spool, make_durable
 from prostate_node.dicom_node.work.messages import FAILED, UNCHANGED, WAITING, Report, Request
 from prostate_node.pipeline.completeness import Completeness
 from prostate_node.pipeline.dicom.arrival import judge_arrival
+from prostate_node.pipeline.dicom.inventory import Inventory, take_inventory
+from prostate_node.pipeline.dicom.roles import classify
 from prostate_node.pipeline.dicom.studies import Study, read_studies
 from prostate_node.pipeline.errors import UsageError
 from prostate_node.pipeline.exam import Scan
@@ -67,7 +69,9 @@ def answer(request: Request, spool: Spool, models: Bundle) -> Report:
         notice = decline_study(study, request.results, models, request.order, request.give_up)
         return _report(notice, None, spool)
 
-    arrival = judge_arrival(study, models.series, request.choice)
+    entries = classify(study, models.series)
+    _write_series_table(take_inventory(study, entries, request.choice), request.study, spool)
+    arrival = judge_arrival(study, entries, request.choice)
     if arrival.inputs and _fingerprint(study, arrival.inputs) == request.reported:
         return Report(UNCHANGED)
     if arrival.completeness < request.least:
@@ -82,8 +86,17 @@ def answer(request: Request, spool: Spool, models: Bundle) -> Report:
     return _report(result, fingerprint, spool)
 
 
+def _write_series_table(inventory: Inventory, study: str, spool: Spool) -> None:
+    table = spool.series_table(study)
+    table.parent.mkdir(exist_ok=True)
+    draft = table.with_suffix(".part")
+    draft.write_text(json.dumps([asdict(row) for row in inventory.rows]))
+    draft.replace(table)
+
+
 def _report(result: Result, fingerprint: str | None, spool: Spool) -> Report:
     make_durable(result.folder)
+    analysis_s, total_s = (result.record["timings_s"][stage] for stage in ("analysis", "total"))
     return Report(
         outcome=result.record["outcome"],
         reason=result.record["reason"],
@@ -91,6 +104,7 @@ def _report(result: Result, fingerprint: str | None, spool: Spool) -> Report:
         results=spool.relative(result.folder),
         files=tuple(map(spool.relative, result.dicom_files)),
         revision=result.record["revision"],
+        seconds={"analysis": analysis_s, "writing": total_s - analysis_s},
     )
 
 

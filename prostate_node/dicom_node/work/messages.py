@@ -1,6 +1,6 @@
 """What a worker asks of its analyser, and how that ends."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from prostate_node.pipeline.choice import AUTOMATIC, SeriesChoice
@@ -37,5 +37,7 @@ class Report:
     files: tuple[str, ...] = ()
     revision: int = 1
     completeness: Completeness = Completeness.LACKING
+    seconds: dict[str, float] = field(default_factory=dict)
+    """By stage."""
     wait_s: float = 0
     """For `WAITING`: when to look again, counted from the last image."""

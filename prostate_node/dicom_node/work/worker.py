@@ -1,19 +1,17 @@
 """Take studies off the queue: wait for more of them, or analyse them and fill the outbox."""
 
-import logging
 import shutil
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import dataclass, replace
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 
 from sqlalchemy.exc import DBAPIError
 
-from prostate_node.dicom_node.settings import Settings
+from prostate_node.dicom_node.settings import Policy, Settings
 from prostate_node.dicom_node.state.heartbeats import Heartbeats
-from prostate_node.dicom_node.state.ledger import Ledger
-from prostate_node.dicom_node.state.spool import Spool
 from prostate_node.dicom_node.state.store import Store
 from prostate_node.dicom_node.state.tables import StudyRow
+from prostate_node.dicom_node.state.tallies import OUTCOMES, STAGES
 from prostate_node.dicom_node.timers import Timer, running_timers
 from prostate_node.dicom_node.work.analyser import Analyser, AnalysisFault
 from prostate_node.dicom_node.work.jobs import Jobs
@@ -27,14 +25,12 @@ from prostate_node.dicom_node.work.messages import (
 )
 from prostate_node.pipeline.completeness import Completeness
 from prostate_node.pipeline.errors import UsageError
-from prostate_node.reporting.names import dicom_files
 from prostate_node.reporting.order import Order
-
-log = logging.getLogger(__name__)
 
 TRIES = 3
 BEATS_A_LIFE = 6
-TROUBLE_WAIT_S = 15
+# Trouble is not the study's fault, so it does not count as a try.
+TROUBLE, TROUBLE_WAIT_S = "trouble", 15
 # Once a study's files are deleted, a part of it that is sent again must not replace its results.
 TO_REPLACE = {"complete": Completeness.WHOLE, "anatomy_only": Completeness.SUBSTITUTES}
 
@@ -45,7 +41,7 @@ def working(settings: Settings, store: Store, name: str) -> Iterator[Jobs]:
     spool, database, dead_after_s = store.spool, store.database, settings.workers.dead_after_s
     with ExitStack() as parts:
         analyser = Analyser(spool.root, settings.bundle, settings.studies.analysis_timeout_s)
-        worker = Worker(settings, spool, store.ledger, parts.enter_context(closing(analyser)))
+        worker = Worker(store, parts.enter_context(closing(analyser)))
         heartbeats = parts.enter_context(closing(Heartbeats(database, name, dead_after_s)))
         heartbeats.beat()
         beat_s = dead_after_s / BEATS_A_LIFE
@@ -57,92 +53,87 @@ def working(settings: Settings, store: Store, name: str) -> Iterator[Jobs]:
         yield jobs
 
 
-@dataclass(frozen=True)
 class Worker:
-    settings: Settings
-    spool: Spool
-    ledger: Ledger
-    analyser: Analyser
+    def __init__(self, store: Store, analyser: Analyser) -> None:
+        self._store, self._ledger, self._spool = store, store.ledger, store.spool
+        self._analyser = analyser
 
     def analyse(self, study: str, changes: int) -> Report:
         try:
-            row = self.ledger.study(study)
+            row, policy = self._ledger.study(study), self._store.policies.current()
         except DBAPIError:
             return Report(WAITING, "The database cannot be reached.")
         if row.changes > changes:
             return Report(WAITING)  # More has come, which will have a job of its own.
-        floor = Completeness.LACKING
+        floor, quiet_s = Completeness.LACKING, self._ledger.quiet_s(row)
         if row.fingerprint and not (row.results or row.asked):
             floor = TO_REPLACE.get(str(row.outcome), floor)
-        request = replace(self._request(row), least=max(floor, self._least(row)))
-        try:
-            report = self.analyser.analyse(request)
-        except UsageError as error:
-            return self._trouble(row, f"The models cannot be loaded. {error}")
-        except AnalysisFault as fault:
-            is_full = self.spool.is_full()
-            shutil.rmtree(request.results, ignore_errors=True)
-            return (
-                self._trouble(row, "The disk is full.") if is_full else Report(CRASHED, str(fault))
-            )
-        if report.outcome != WAITING:
-            return report
-        if report.completeness < floor:
+        least = Completeness.LACKING if row.final else policy.studies.least_after(quiet_s)
+        report = self._try(replace(self._request(row, policy), least=max(floor, least)))
+        if report.outcome == TROUBLE:
+            return Report(WAITING, report.reason, wait_s=quiet_s + TROUBLE_WAIT_S)
+        if report.outcome == WAITING and report.completeness < floor:
             return Report(UNCHANGED)
-        return replace(report, wait_s=self.settings.studies.wait_s(report.completeness))
+        if report.outcome == WAITING:
+            return replace(report, wait_s=policy.studies.wait_s(report.completeness))
+        if report.seconds and not row.asked:
+            return replace(report, seconds=report.seconds | {"waiting": quiet_s})
+        return report
 
     def finish(self, study: str, changes: int, report: Report) -> None:
-        row = self.ledger.study(study)
+        row, policy = self._ledger.study(study), self._store.policies.current()
         if row.analysed >= changes:
             return
         if report.outcome == CRASHED and row.crashes + 1 >= TRIES:
             report = Report(FAILED, f"Gave up after {TRIES} tries. {report.reason}")
-        if report.outcome in (WAITING, CRASHED):  # To the back of the queue, so others go on.
-            self.ledger.note_waiting(study, changes, report)
-            if report.reason:
-                log.info("Study %s: %s. %s", study, report.outcome, report.reason)
-            return
         if report.outcome == FAILED and not row.revision:
-            report = self._with_notice(row, report)
-        if report.outcome == UNCHANGED and row.results:
-            files = dicom_files(self.spool.root / row.results)
-            report = replace(report, files=tuple(map(self.spool.relative, files)))
-        self.ledger.note_analysed(study, changes, report, self.settings.destinations)
+            report = self._with_notice(self._request(row, policy), report)
         if report.outcome == UNCHANGED:
-            log.info("Study %s: nothing has come that changes its results", study)
+            report = replace(report, files=self._spool.dicom_results(row.results))
+        if report.outcome in (WAITING, CRASHED):  # To the back of the queue, so others go on.
+            self._ledger.note_waiting(study, changes, report)
         else:
-            level = logging.ERROR if report.outcome == FAILED else logging.INFO
-            log.log(level, "Study %s: %s. %s", study, report.outcome, report.reason or "")
+            self._ledger.note_analysed(study, changes, report, policy.routes)
+        self._tell(study, report)
 
-    def _least(self, row: StudyRow) -> Completeness:
-        """The longer a study has been quiet, the less is asked of it."""
-        waits, quiet_s = self.settings.studies, self.ledger.quiet_s(row)
-        enough = (each for each in Completeness if row.final or quiet_s >= waits.wait_s(each))
-        return min(enough, default=Completeness.WHOLE)
+    def _try(self, request: Request) -> Report:
+        try:
+            return self._analyser.analyse(request)
+        except UsageError as error:
+            return Report(TROUBLE, f"The models cannot be loaded. {error}")
+        except AnalysisFault as fault:
+            is_full = self._spool.is_full()
+            shutil.rmtree(request.results, ignore_errors=True)
+            return Report(TROUBLE, "The disk is full.") if is_full else Report(CRASHED, str(fault))
 
-    def _request(self, row: StudyRow) -> Request:
+    def _request(self, row: StudyRow, policy: Policy) -> Request:
         named = {role: series for role, series in row.choice.items() if series is not None}
         order = Order(
             psa_ng_ml=row.psa_ng_ml,
-            also=tuple({kind for to in self.settings.destinations for kind in to.results}),
-            earlier=self.spool.root / row.results if row.results else None,
+            also=tuple({kind for route in policy.routes for kind in route.results}),
+            earlier=self._spool.root / row.results if row.results else None,
             last_sent=row.revision,
         )
         return Request(
             row.key,
-            self.spool.new_results(row.key),
-            replace(self.settings.series, **named),
+            self._spool.new_results(row.key),
+            replace(policy.series, **named),
             order,
             reported=None if row.asked else row.fingerprint,
         )
 
-    def _trouble(self, row: StudyRow, why: str) -> Report:
-        """Not the study's fault, so it does not count as a try."""
-        return Report(WAITING, why, wait_s=self.ledger.quiet_s(row) + TROUBLE_WAIT_S)
-
-    def _with_notice(self, row: StudyRow, report: Report) -> Report:
+    def _with_notice(self, request: Request, report: Report) -> Report:
         """Add the "Not analysed" image, so that silence is never read as a negative."""
-        with suppress(AnalysisFault, UsageError):
-            request = replace(self._request(row), give_up="The analysis failed on this study.")
-            return replace(self.analyser.analyse(request), outcome=FAILED, reason=report.reason)
-        return report
+        notice = self._try(replace(request, give_up="The analysis failed on this study."))
+        return replace(notice, outcome=FAILED, reason=report.reason)
+
+    def _tell(self, study: str, report: Report) -> None:
+        timeline, tallies = self._store.timeline, self._store.tallies
+        if report.outcome == UNCHANGED:
+            timeline.note(study, "nothing has come that changes its results")
+        elif report.outcome != WAITING or report.reason:
+            tell = timeline.warn if report.outcome in (CRASHED, FAILED) else timeline.note
+            tell(study, f"{report.outcome}. {report.reason}" if report.reason else report.outcome)
+        if report.outcome != WAITING:
+            tallies.add(OUTCOMES, {report.outcome: 1})
+            tallies.add(STAGES, report.seconds)

@@ -7,7 +7,7 @@ from itertools import permutations
 from prostate_node.pipeline.choice import SeriesChoice
 from prostate_node.pipeline.completeness import Completeness
 from prostate_node.pipeline.dicom.pairing import SMALL_FIELD_MM
-from prostate_node.pipeline.dicom.roles import Role, classify
+from prostate_node.pipeline.dicom.roles import Classified, Role
 from prostate_node.pipeline.dicom.rules import is_computed
 from prostate_node.pipeline.dicom.selection import THICK_SLICE_MM, check_study, select_among
 from prostate_node.pipeline.dicom.stacks import Stack
@@ -15,7 +15,6 @@ from prostate_node.pipeline.dicom.studies import Study
 from prostate_node.pipeline.errors import Declined
 from prostate_node.pipeline.exam import DiffusionPair, Scan
 from prostate_node.pipeline.geometry import Grid
-from prostate_node.pipeline.models.appearance import AppearanceModel
 from prostate_node.pipeline.models.preprocessing import STANDARD_B_VALUE
 
 INPUT_ROLES = (Role.T2_AXIAL, Role.ADC, Role.DWI, Role.DWI_COMPUTED)
@@ -34,10 +33,9 @@ class Arrival:
     """The T2, and the diffusion pair that an analysis would try first."""
 
 
-def judge_arrival(study: Study, model: AppearanceModel, choice: SeriesChoice) -> Arrival:
+def judge_arrival(study: Study, entries: list[Classified], choice: SeriesChoice) -> Arrival:
     try:
         check_study(study)
-        entries = classify(study, model)
         exam = select_among(study, entries, choice)
     except Declined as reason:
         return Arrival(Completeness.LACKING, str(reason))

@@ -3,15 +3,14 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from prostate_node.pipeline.choice import AUTOMATIC
+from prostate_node.pipeline.choice import AUTOMATIC, SeriesChoice
 from prostate_node.pipeline.dicom.frames import Series
-from prostate_node.pipeline.dicom.roles import Classified, Role, classify
+from prostate_node.pipeline.dicom.roles import Classified, Role
 from prostate_node.pipeline.dicom.selection import check_study, select_among
 from prostate_node.pipeline.dicom.studies import Study
 from prostate_node.pipeline.errors import Declined
 from prostate_node.pipeline.exam import Scan
 from prostate_node.pipeline.keys import key_of
-from prostate_node.pipeline.models.appearance import AppearanceModel
 
 
 @dataclass(frozen=True)
@@ -33,9 +32,10 @@ class Inventory:
     """Why the study would be declined, or get no search for lesions."""
 
 
-def take_inventory(study: Study, model: AppearanceModel) -> Inventory:
-    classified = classify(study, model)
-    chosen, problem = _first_choice(study, classified)
+def take_inventory(
+    study: Study, classified: list[Classified], choice: SeriesChoice = AUTOMATIC
+) -> Inventory:
+    chosen, problem = _first_choice(study, classified, choice)
     parts = defaultdict(list)
     for entry in classified:
         parts[entry.stack.series, entry.role].append(entry)
@@ -47,10 +47,12 @@ def take_inventory(study: Study, model: AppearanceModel) -> Inventory:
     return Inventory(key_of(study.uid), sorted(rows, key=lambda r: r.series_number or 0), problem)
 
 
-def _first_choice(study: Study, entries: list[Classified]) -> tuple[dict[str, Scan], str | None]:
+def _first_choice(
+    study: Study, entries: list[Classified], choice: SeriesChoice
+) -> tuple[dict[str, Scan], str | None]:
     try:
         check_study(study)
-        exam = select_among(study, entries, AUTOMATIC)
+        exam = select_among(study, entries, choice)
     except Declined as reason:
         return {}, str(reason)
     if not exam.diffusion:

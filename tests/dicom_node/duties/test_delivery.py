@@ -13,6 +13,7 @@ from prostate_node.dicom_node.network.commitment import PUSH_MODEL, PUSH_MODEL_I
 from prostate_node.dicom_node.network.connect import connect
 from prostate_node.dicom_node.network.tls import server_context
 from prostate_node.dicom_node.settings import Destination, Tls
+from prostate_node.dicom_node.state.ledger import Arrived
 from prostate_node.dicom_node.state.tables import Priority
 from prostate_node.dicom_node.work.messages import Report
 from tests.support.dicom import copied
@@ -34,7 +35,7 @@ def courier(store, configure, images):
         for name, sop_class in RESULTS.items():
             (result,) = copied(images[:1], SOPClassUID=sop_class)
             result.save_as(store.spool.root / name, enforce_file_format=True)
-        store.ledger.note_image("a", "PACS", Priority.CURRENT, 0, None)
+        store.ledger.note_image(Arrived("a", "PACS", Priority.CURRENT), quiet_s=0, room=None)
         to, changes = Destination(**peer), store.ledger.study("a").changes
         store.ledger.note_analysed("a", changes, Report("complete", files=(*RESULTS,)), [to])
         return Courier(to, connect(to, configure()), store)

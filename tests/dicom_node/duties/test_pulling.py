@@ -94,7 +94,7 @@ def test_a_study_is_pulled_by_accession_and_then_not_waited_for(
     puller(peer).fetch(backlog=True)
     (due,) = store.ledger.due()
     assert (due.key, due.final, due.priority) == (key("A2"), True, Priority.BACKLOG)
-    assert (len(store.spool.images(due.key)), store.pulls.of(due.key)) == (3, None)
+    assert (len(store.spool.images(due.key)), store.pulls.count()) == (3, 0)
     assert audited(store, "pull")[0]["studies"] == [due.key]
 
 

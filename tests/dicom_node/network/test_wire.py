@@ -129,7 +129,7 @@ def test_mutual_tls_admits_only_certificates_from_the_ca(listen, certificates, c
 def test_a_peer_with_a_strange_certificate_is_not_sent_to(listen, certificates):
     port = listen(listener=with_tls(certificates.stranger)).port
     with pytest.raises(Unreachable, match="unable to get local issuer certificate"):
-        remote(port, tls=certificates.ours).echo()
+        remote(port, tls=certificates.ours).probe()
 
 
 def test_a_key_that_is_not_the_certificates_is_named(listen, certificates):

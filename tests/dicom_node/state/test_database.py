@@ -42,7 +42,7 @@ def assert_whole(store, revision):
     study = store.ledger.study("a")
     assert (study.state, study.fingerprint, study.revision) == ("complete", "print", revision)
     assert [row.file for row in store.outbox.next_batch("pacs")] == ["results/a/gland.dcm"]
-    assert store.ledger.expired(age_s=3600) == []
+    assert store.purges.expired(age_s=3600) == []
 
 
 @pytest.mark.parametrize("shared", [False, True])

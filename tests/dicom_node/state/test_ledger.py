@@ -2,7 +2,8 @@ from dataclasses import replace
 
 import pytest
 
-from prostate_node.dicom_node.settings import Destination
+from prostate_node.dicom_node.settings import UPLOAD, Destination
+from prostate_node.dicom_node.state.ledger import Arrived
 from prostate_node.dicom_node.state.tables import Priority
 from prostate_node.dicom_node.work.messages import UNCHANGED, Report
 from prostate_node.pipeline.choice import AUTOMATIC, SeriesChoice
@@ -15,7 +16,7 @@ def to(name, **options):
 
 
 def arrive(ledger, study="a", sender="PACS", priority=Priority.CURRENT):
-    assert ledger.note_image(study, sender, priority, quiet_s=30, room=None)
+    assert ledger.note_image(Arrived(study, sender, priority), quiet_s=30, room=None)
 
 
 def due(ledger):
@@ -108,13 +109,18 @@ def test_results_go_by_caller_and_to_a_second_caller_once_it_sends_too(ledger, o
     assert ledger.study("a").outcome == "complete"
 
 
+def test_an_uploaded_study_goes_nowhere_by_itself(ledger, outbox):
+    arrive(ledger, "tried", UPLOAD)
+    ledger.note_analysed("tried", 1, REPORT, [to("all")])
+    assert outbox.undelivered() == {}
+
+
 def test_a_replaced_result_is_withdrawn_once_and_only_after_it_was_stored(ledger, outbox):
     destinations = [to("x", withdraw=True), to("y")]
     ledger.note_analysed("a", 1, REPORT, destinations)
     stored, stuck = outbox.next_batch("x")
     for row in (stored, *outbox.next_batch("y")):
         outbox.note_stored(row)
-    ledger.note_analysed("a", 2, REPORT, destinations)  # The same revision, sent again.
     assert outbox.to_withdraw("x") == []
 
     ledger.note_analysed("a", 3, replace(REPORT, revision=2), destinations)
@@ -129,7 +135,7 @@ def test_a_replaced_result_is_withdrawn_once_and_only_after_it_was_stored(ledger
 
 def test_a_psa_and_a_choice_of_series_outlast_each_other(ledger):
     ledger.ask_again("a", SeriesChoice(t2=4), None)
-    ledger.ask_again("a", AUTOMATIC, 6.5)
+    ledger.ask_again("a", None, 6.5)
     assert ledger.study("a").choice["t2"] == 4
     ledger.ask_again("a", AUTOMATIC, None)
     assert (ledger.study("a").psa_ng_ml, ledger.study("a").choice["t2"]) == (6.5, None)
@@ -142,3 +148,11 @@ def test_a_request_to_run_again_outlasts_the_job_that_was_running(ledger):
     assert ledger.study("a").asked
     ledger.note_analysed("a", 2, REPORT, [])
     assert not ledger.study("a").asked
+
+
+def test_the_same_revision_sent_again_is_counted_once_and_withdraws_nothing(ledger, outbox):
+    for changes in (1, 2):
+        ledger.note_analysed("a", changes, REPORT, [to("x", withdraw=True)])
+        for row in outbox.next_batch("x"):
+            outbox.note_stored(row)
+    assert (files(outbox.of("a")), outbox.to_withdraw("x")) == (REPORT.files, [])

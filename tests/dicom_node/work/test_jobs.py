@@ -9,6 +9,7 @@ import pytest
 
 from prostate_node.dicom_node.duties.dispatch import Dispatcher
 from prostate_node.dicom_node.settings import StudySettings
+from prostate_node.dicom_node.state.ledger import Arrived
 from prostate_node.dicom_node.state.tables import Priority
 from prostate_node.dicom_node.work.analyser import Analyser, AnalysisFault
 from prostate_node.dicom_node.work.jobs import Jobs
@@ -32,13 +33,14 @@ def test_the_queue_goes_by_priority_finds_lost_jobs_and_sets_a_bad_study_aside(
 
     def arrive(priority, *studies):
         for study in studies:
-            ledger.note_image(study, "PACS", priority, quiet_s=0, room=None)
+            ledger.note_image(Arrived(study, "PACS", priority), quiet_s=0, room=None)
 
     def states():
         dispatcher.run()
         return {study.key: study.state for study in ledger.latest(10)}
 
-    worker = Worker(configure(), store.spool, ledger, SimpleNamespace(analyse=analyse))
+    store.policies.publish(configure().policy)
+    worker = Worker(store, SimpleNamespace(analyse=analyse))
     with closing(Jobs(store.database.jobs_url, "node", worker.analyse, worker.finish)) as jobs:
         dispatcher = Dispatcher(StudySettings(), ledger, jobs, in_transit=lambda: {"held"})
         arrive(Priority.BACKLOG, "bad", "lost")

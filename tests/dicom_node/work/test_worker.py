@@ -1,12 +1,10 @@
 """When a study is analysed, and when it is not: the real analysis, under a clock that is set."""
 
 import threading
-from dataclasses import replace
 
 import pytest
 
 from prostate_node.dicom_node.duties.retention import DAY_S, sweep
-from prostate_node.dicom_node.state.spool import Spool
 from prostate_node.dicom_node.work import analyser_child
 from prostate_node.dicom_node.work.analyser import AnalysisFault
 from prostate_node.dicom_node.work.messages import CRASHED, FAILED, Report
@@ -25,7 +23,8 @@ class Bench:
 
     def __init__(self, settings, store, models, clock):
         self.settings, self.store, self.models, self.clock = settings, store, models, clock
-        self.worker = Worker(settings, store.spool, store.ledger, analyser=self)
+        self.worker = Worker(store, analyser=self)
+        store.policies.publish(settings.policy)
 
     def analyse(self, request):
         return analyser_child.answer(request, self.store.spool, self.models)
@@ -115,7 +114,7 @@ def test_retention_spares_the_undelivered_and_a_later_resend_makes_no_duplicate(
     kept = b"".join(
         file.read_bytes() for file in node.store.spool.root.rglob("*") if file.is_file()
     )
-    assert b"PHANTOM" not in kept
+    assert b"phantom" not in kept.lower()
     with pytest.raises(UsageError, match="are deleted"):
         node.store.ledger.ask_again(node.key, AUTOMATIC, None)
 
@@ -146,6 +145,6 @@ def test_a_crash_on_a_full_disk_is_not_held_against_the_study(node, images, monk
     node.send(images[:1])
     monkeypatch.setattr(node, "analyse", crash)
     assert node.worker.analyse(node.key, 1).outcome == CRASHED
-    node.worker = replace(node.worker, spool=Spool(node.store.spool.root, free_disk_mb=1e12))
+    monkeypatch.setattr(node.store.spool, "is_full", lambda: True)
     assert node.after(30) == ("waiting", 0)
     assert node.store.ledger.study(node.key).waiting_for == "The disk is full."

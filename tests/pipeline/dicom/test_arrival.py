@@ -1,10 +1,16 @@
 import pytest
 
-from prostate_node.pipeline.choice import AUTOMATIC
 from prostate_node.pipeline.completeness import Completeness
-from prostate_node.pipeline.dicom.arrival import judge_arrival
 from prostate_node.pipeline.dicom.studies import each_study
-from tests.support.dicom import as_study, change, new_series, series, shifted, without
+from tests.support.dicom import (
+    arrival_of,
+    as_study,
+    change,
+    new_series,
+    series,
+    shifted,
+    without,
+)
 from tests.support.outside import data
 
 LACKING, SUBSTITUTES, WHOLE = Completeness
@@ -57,11 +63,11 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_what_has_come_is_judged(case, images, series_model, tmp_path):
     arrived, completeness, shortfall = CASES[case]
-    arrival = judge_arrival(as_study(arrived(images), tmp_path / "in"), series_model, AUTOMATIC)
+    arrival = arrival_of(as_study(arrived(images), tmp_path / "in"), series_model)
     assert (arrival.completeness, shortfall in arrival.shortfall) == (completeness, True), arrival
 
 
 @pytest.mark.parametrize("patient", ["0001", "0003", "0004", "0007"])
 def test_a_real_study_is_whole(patient, series_model):
     (study,) = each_study([data("studies", f"ProstateX-{patient}")])
-    assert judge_arrival(study, series_model, AUTOMATIC).completeness == WHOLE
+    assert arrival_of(study, series_model).completeness == WHOLE

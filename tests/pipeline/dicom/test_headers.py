@@ -9,7 +9,6 @@ from pydicom.tag import Tag
 
 from prostate_node.pipeline.choice import AUTOMATIC
 from prostate_node.pipeline.dicom.files import read_dataset
-from prostate_node.pipeline.dicom.inventory import take_inventory
 from prostate_node.pipeline.dicom.selection import select_exam
 from prostate_node.pipeline.dicom.studies import each_study, read_studies
 from prostate_node.pipeline.dicom.tags import Tags
@@ -21,7 +20,7 @@ from prostate_node.reporting.revision import Revision
 from prostate_node.reporting.sources import slice_stand_ins
 from prostate_node.training.phantom_dicom import phantom_study
 from tests.support import forms
-from tests.support.dicom import change, copied, map_pixels, save, series
+from tests.support.dicom import change, copied, inventory, map_pixels, save, series
 from tests.support.outside import data
 
 
@@ -68,14 +67,14 @@ def test_another_creators_element_is_not_taken_for_a_b_value(t2):
 )
 def test_real_vendor_files(folder, expected, series_model):
     (study,) = each_study([data("vendors", folder)])
-    rows = take_inventory(study, series_model).rows
+    rows = inventory(study, series_model).rows
     assert {row.series_number: (row.role, row.b_values) for row in rows} == expected
 
 
 def read_t2(folder, series_model):
     """The T2 of each study in the folder that is not declined, as far as the writers take it."""
     for study in read_studies(sorted(folder.iterdir())):
-        take_inventory(study, series_model)
+        inventory(study, series_model)
         with contextlib.suppress(Declined):
             scan = select_exam(study, series_model, AUTOMATIC).t2
             scan.read()

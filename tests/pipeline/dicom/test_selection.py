@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from prostate_node.pipeline.choice import AUTOMATIC, SeriesChoice
-from prostate_node.pipeline.dicom.inventory import take_inventory
 from prostate_node.pipeline.dicom.selection import select_exam
 from prostate_node.pipeline.dicom.studies import each_study
 from prostate_node.pipeline.errors import Declined
@@ -13,6 +12,7 @@ from tests.support.dicom import (
     as_study,
     change,
     copied,
+    inventory,
     load,
     map_pixels,
     new_series,
@@ -34,7 +34,7 @@ def select(series_model, tmp_path):
 @pytest.fixture
 def roles(series_model, tmp_path):
     def of(images):
-        rows = take_inventory(as_study(images, tmp_path), series_model).rows
+        rows = inventory(as_study(images, tmp_path), series_model).rows
         return [(row.series_number, row.role) for row in rows]
 
     return of
@@ -69,7 +69,7 @@ def test_a_localizer_inside_a_series_is_set_apart(images, roles):
 
 def test_roles_in_a_full_real_study(series_model):
     (study,) = each_study([data("studies", "ProstateX-0207")])
-    assert Counter(row.role for row in take_inventory(study, series_model).rows) == {
+    assert Counter(row.role for row in inventory(study, series_model).rows) == {
         "t2_sagittal": 1,
         "t2_axial": 2,
         "t2_coronal": 2,

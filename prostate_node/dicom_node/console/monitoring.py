@@ -1,0 +1,98 @@
+"""Health, readiness and Prometheus metrics. They need no login, and tell nothing of patients."""
+
+import shutil
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
+from fastapi import APIRouter, Response
+from fastapi.responses import JSONResponse
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from prometheus_client.core import (
+    CounterMetricFamily,
+    GaugeMetricFamily,
+    Metric,
+    SummaryMetricFamily,
+)
+from sqlalchemy.exc import DBAPIError
+
+from prostate_node.dicom_node.console.access import TheNode
+from prostate_node.dicom_node.node import Node
+from prostate_node.dicom_node.state import tallies
+from prostate_node.dicom_node.state.tables import STATES, UNDER_WAY
+
+router = APIRouter(tags=["monitoring"])
+PREFIX = "prostate_node_"
+
+
+@router.get("/healthz")
+async def health() -> dict[str, str]:
+    return {"detail": "alive"}
+
+
+@router.get("/readyz", responses={503: {"description": "An image would be refused"}})
+def readiness(node: TheNode) -> Response:
+    try:
+        node.store.database.folder_id()
+        why_not = "The disk is nearly full." if node.store.spool.is_full() else None
+    except (DBAPIError, OSError):
+        why_not = "The database or the data folder cannot be reached."
+    return JSONResponse({"detail": why_not or "ready"}, 503 if why_not else 200)
+
+
+@router.get("/metrics", response_class=Response)
+def metrics(node: TheNode) -> Response:
+    return Response(generate_latest(_Collector(node)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
+class _Collector:
+    def __init__(self, node: Node) -> None:
+        self._node, self._store = node, node.store
+
+    def collect(self) -> Iterator[Metric]:
+        store, counts, spool = self._store, self._node.listener.counts, self._store.spool
+        # Each series is there from the start, or its first rise would be missed.
+        none = dict.fromkeys((to.name for to in self._node.live.current.destinations), 0)
+        under_way = store.ledger.under_way() | Counter(pulling=store.pulls.count())
+        queue = {state: under_way[state] for state in UNDER_WAY}
+        outcomes = dict.fromkeys(STATES[len(UNDER_WAY) :], 0) | self._totals(tallies.OUTCOMES)
+        objects = {status: counts[status] for status in ("stored", "refused")}
+        delivered = none | self._totals(tallies.DELIVERED)
+        failed = none | self._totals(tallies.NOT_DELIVERED)
+        disk = shutil.disk_usage(spool.root)
+
+        yield _gauge("studies", "Studies under way", "state", queue)
+        yield _counter("analyses", "Analyses that have ended", "outcome", outcomes)
+        yield _counter("received_objects", "Objects sent to the listener", "status", objects)
+        yield CounterMetricFamily(
+            f"{PREFIX}rejections", "Associations rejected", counts["rejected"]
+        )
+        yield _gauge(
+            "outbox", "Results to deliver", "destination", none | store.outbox.undelivered()
+        )
+        yield _counter("delivered_objects", "Results stored", "destination", delivered)
+        yield _counter("delivery_failures", "Results that met a new fault", "destination", failed)
+        yield _gauge(
+            "disk_bytes", "Of the data folder", "part", {"free": disk.free, "all": disk.total}
+        )
+        yield GaugeMetricFamily(f"{PREFIX}disk_full", "1 while images are refused", spool.is_full())
+        stages = SummaryMetricFamily(f"{PREFIX}stage_seconds", "For a study", labels=["stage"])
+        for row in store.tallies.of(tallies.STAGES):
+            stages.add_metric([row.label], row.count, row.total)
+        yield stages
+
+    def _totals(self, name: str) -> dict[str, float]:
+        return {row.label: row.total for row in self._store.tallies.of(name)}
+
+
+def _gauge(name: str, meaning: str, label: str, values: Mapping[str, float]) -> Metric:
+    return _filled(GaugeMetricFamily(PREFIX + name, meaning, labels=[label]), values)
+
+
+def _counter(name: str, meaning: str, label: str, values: Mapping[str, float]) -> Metric:
+    return _filled(CounterMetricFamily(PREFIX + name, meaning, labels=[label]), values)
+
+
+def _filled(family: GaugeMetricFamily | CounterMetricFamily, values: Mapping[str, float]) -> Metric:
+    for label, value in values.items():
+        family.add_metric([label], value)
+    return family

@@ -1,0 +1,84 @@
+"""Serve the console from a thread of the node."""
+
+import asyncio
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import uvicorn
+from uvicorn.protocols.http.h11_impl import H11Protocol
+
+from prostate_node.dicom_node.console.access import ensure_first_password
+from prostate_node.dicom_node.console.app import make_app
+from prostate_node.dicom_node.console.certificate import self_signed
+from prostate_node.dicom_node.network.addresses import bind, is_loopback
+from prostate_node.dicom_node.network.tls import server_context
+from prostate_node.dicom_node.node import Node
+from prostate_node.dicom_node.settings import ConsoleSettings
+from prostate_node.pipeline.errors import UsageError
+
+log = logging.getLogger(__name__)
+
+GREETING_TIMEOUT_S = 30
+
+
+@contextmanager
+def serving_console(node: Node) -> Iterator[str | None]:
+    """Yields its URL."""
+    settings = node.live.current.console
+    try:
+        listening = bind(settings.host, settings.port)
+    except OSError as error:
+        why = f"The console cannot listen on {settings.host}:{settings.port}: {error.strerror}"
+        if "port" in settings.model_fields_set:
+            raise UsageError(why) from error
+        # No one asked for this port, so another program's use of it must not stop the node.
+        log.warning("%s. It is off until console.port is set.", why)
+        yield None
+        return
+    with listening:
+        ensure_first_password(node.store)
+        server = _server(node, settings)
+        thread = threading.Thread(target=server.run, args=[[listening]], name="console")
+        thread.start()
+        host = f"[{settings.host}]" if ":" in settings.host else settings.host
+        url = f"http{'s' * server.config.is_ssl}://{host}:{listening.getsockname()[1]}"
+        log.info("The console is at %s", url)
+        try:
+            yield url
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+def _server(node: Node, settings: ConsoleSettings) -> uvicorn.Server:
+    tls = settings.tls
+    if not (tls or is_loopback(settings.host)):
+        tls = self_signed(node.store.spool.root)
+    context = tls and server_context(tls)
+    config = uvicorn.Config(
+        make_app(node),
+        http=_Impatient,
+        ws="none",
+        lifespan="off",
+        log_config=None,
+        access_log=False,  # A search is in the URL.
+        server_header=False,
+        proxy_headers=False,  # Or a header could choose the address that logins are counted by.
+        timeout_graceful_shutdown=3,
+        ssl_context_factory=(lambda *_: context) if context else None,
+    )
+    return uvicorn.Server(config)
+
+
+class _Impatient(H11Protocol):
+    """uvicorn would wait for ever for a first request."""
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self.loop.call_later(GREETING_TIMEOUT_S, self._close_if_silent)
+
+    def _close_if_silent(self) -> None:
+        if not self.cycle:
+            self.transport.close()

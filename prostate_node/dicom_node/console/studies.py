@@ -1,0 +1,148 @@
+"""The API for studies."""
+
+from io import BytesIO
+from typing import Annotated, Literal
+from zipfile import ZipFile
+
+import pydicom
+from anyio import open_file, to_thread
+from fastapi import APIRouter, Body, HTTPException, Query, Request, Response
+from PIL import Image
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+from prostate_node.dicom_node import overview
+from prostate_node.dicom_node.console.access import LOGGED_IN, TheAdmin, TheNode
+from prostate_node.dicom_node.console.peers import destination_named
+from prostate_node.dicom_node.duties.upload import take_zip
+from prostate_node.dicom_node.state.tables import STATES
+from prostate_node.pipeline.choice import SeriesChoice
+from prostate_node.pipeline.errors import UsageError
+
+router = APIRouter(prefix="/api/studies", tags=["studies"], dependencies=LOGGED_IN)
+uploads = APIRouter(prefix="/api/uploads", tags=["studies"], dependencies=LOGGED_IN)
+
+ARCHIVE = "results.zip"
+MEDIA = {"pdf": "application/pdf", "json": "application/json", "gz": "application/gzip"}
+ZIP_BODY = {"content": {"application/zip": {"schema": {"type": "string", "format": "binary"}}}}
+
+
+class Search(BaseModel):
+    q: str = Field("", max_length=200, description="Words of a name, ID, accession number or UID")
+    state: Literal["", *STATES] = ""  # type: ignore[valid-type]
+    page: int = Field(1, ge=1, le=10**6)
+    per_page: int = Field(50, ge=1, le=500)
+
+
+class StudyPage(BaseModel):
+    studies: list[overview.StudySummary]
+    has_more: bool
+
+
+class Series(BaseModel):
+    """Series numbers; one that is left out is chosen automatically."""
+
+    model_config = ConfigDict(extra="forbid")
+    t2: int | None = None
+    adc: int | None = None
+    high_b: int | None = None
+
+
+def _decimal_comma(value: object) -> object:
+    """But "1,250" is left to fail, as it could be either number."""
+    is_plain = isinstance(value, str) and len(value.strip().partition(",")[2]) != 3
+    return str(value).replace(",", ".") if is_plain else value
+
+
+class Rerun(BaseModel):
+    """What is left out stays as it was."""
+
+    model_config = ConfigDict(extra="forbid")
+    psa_ng_ml: Annotated[float | None, BeforeValidator(_decimal_comma)] = None
+    series: Series | None = None
+
+
+@router.get("")
+def list_studies(node: TheNode, search: Annotated[Search, Query()]) -> StudyPage:
+    size = search.per_page
+    rows = node.store.ledger.latest(size + 1, (search.page - 1) * size, search.q, search.state)
+    return StudyPage(studies=overview.summarise(node.store, rows[:size]), has_more=len(rows) > size)
+
+
+@router.get("/{key}")
+def get_study(key: str, node: TheNode) -> overview.StudyDetail:
+    return overview.detail(node.store, key)
+
+
+@router.post("/{key}/run", status_code=202)
+def run_again(key: str, admin: TheAdmin, rerun: Rerun | None = None) -> None:
+    rerun = rerun or Rerun()
+    admin.retry(key, SeriesChoice(**dict(rerun.series)) if rerun.series else None, rerun.psa_ng_ml)
+
+
+@router.post("/{key}/send", status_code=202)
+def send(
+    key: str, destination: Annotated[str, Body(embed=True)], node: TheNode, admin: TheAdmin
+) -> None:
+    admin.resend(key, destination_named(node, destination))
+
+
+@router.delete("/{key}", status_code=204)
+def delete_study(key: str, node: TheNode, admin: TheAdmin) -> None:
+    admin.delete(key, node.intake.filing)
+
+
+@router.get("/{key}/slices/{number}.png", response_class=Response)
+def get_slice(key: str, number: int, node: TheNode) -> Response:
+    """T2, ADC and high-b with their outlines, from 1 at the apex."""
+    slices = overview.overlay_slices(
+        overview.results_folder(node.store, node.store.ledger.study(key))
+    )
+    if not 1 <= number <= len(slices):
+        raise HTTPException(404, f"The study has {len(slices)} slices.")
+    picture = Image.fromarray(pydicom.dcmread(slices[number - 1]).pixel_array)
+    picture.save(png := BytesIO(), "PNG", compress_level=1)
+    return Response(png.getvalue(), media_type="image/png")
+
+
+@router.get("/{key}/files/{name}", response_class=Response)
+def download(key: str, name: str, node: TheNode, admin: TheAdmin) -> Response:
+    """One of the study's `downloads`, or results.zip for all of its results."""
+    study = node.store.ledger.study(key)
+    folder = overview.results_folder(node.store, study)
+    files = {file.name: file for file in folder.glob("*")} if folder else {}
+    if not files or name not in (*files, ARCHIVE):
+        raise HTTPException(404, "The study has no such file.")
+    admin.record("download", study=study.key, file=name)
+    headers = {"Content-Disposition": f'attachment; filename="{study.key}-{name}"'}
+    if name != ARCHIVE:
+        media = MEDIA.get(name.rpartition(".")[2], "application/octet-stream")
+        return Response(files[name].read_bytes(), headers=headers, media_type=media)
+    with ZipFile(packed := BytesIO(), "w") as archive:
+        for file in files.values():
+            archive.write(file, file.name)
+    return Response(packed.getvalue(), headers=headers, media_type="application/zip")
+
+
+@uploads.post("", status_code=202, openapi_extra={"requestBody": ZIP_BODY})
+async def upload(request: Request, node: TheNode, admin: TheAdmin) -> list[str]:
+    """Analyse the studies in a zip, and return their keys. Nothing is sent on."""
+    spool, studies = node.store.spool, set[str]()
+
+    def take() -> None:
+        take_zip(archive, node.intake.keep, node.live.current.limits, studies)
+        for study in map(node.store.ledger.study, studies):
+            node.store.ledger.note_confirmed(study.key, study.changes, final=True)
+            node.store.timeline.note(study.key, f"{admin.name} uploaded it")
+        admin.record("upload", studies=sorted(studies))
+
+    with spool.scratch() as scratch:
+        async with await open_file(archive := scratch / "upload.zip", "wb") as file:
+            async for chunk in request.stream():
+                if spool.is_full():
+                    raise HTTPException(507, "The disk is nearly full.")
+                await file.write(chunk)
+        try:
+            await to_thread.run_sync(take)
+        except UsageError as error:
+            raise UsageError(str(error).replace(str(archive), "The zip")) from error
+    return sorted(studies)

@@ -1,0 +1,31 @@
+"""What has happened to each study, for the log and the console. It never names a patient."""
+
+import logging
+from collections.abc import Sequence
+
+from sqlalchemy import select
+
+from prostate_node.dicom_node.state.database import Database
+from prostate_node.dicom_node.state.tables import EventRow
+
+log = logging.getLogger(__name__)
+
+SHOWN = 100
+
+
+class Timeline:
+    def __init__(self, database: Database) -> None:
+        self._session, self._now = database.session, database.now
+
+    def note(self, study: str, text: str, level: int = logging.INFO) -> None:
+        log.log(level, "Study %s: %s", study, text, extra={"study": study})
+        with self._session() as session:
+            session.add(EventRow(study=study, at=self._now(), text=text))
+
+    def warn(self, study: str, text: str) -> None:
+        self.note(study, text, logging.WARNING)
+
+    def of(self, study: str) -> Sequence[EventRow]:
+        events = select(EventRow).where(EventRow.study == study).order_by(EventRow.id.desc())
+        with self._session() as session:
+            return session.scalars(events.limit(SHOWN)).all()

@@ -1,0 +1,178 @@
+import re
+import shutil
+from io import BytesIO
+from pathlib import Path
+from zipfile import ZipFile
+
+import pytest
+from PIL import Image
+from prometheus_client.parser import text_string_to_metric_families
+
+from prostate_node.dicom_node.state.ledger import Arrived
+from prostate_node.dicom_node.work.messages import Report
+from prostate_node.pipeline.keys import key_of
+from tests.support.dicom import load
+from tests.support.nodes import spool_images
+from tests.support.peers import free_port
+
+REPOSITORY = Path(__file__).parents[3]
+
+
+@pytest.fixture
+def analysed(console, store, images, phantom_result):
+    """The address of a study that has results."""
+    key = spool_images(images[:1], store, console.node.live.current)
+    results = store.spool.relative(
+        shutil.copytree(phantom_result.folder, store.spool.new_results(key))
+    )
+    store.ledger.note_queued(key, 1)
+    store.ledger.note_analysed(key, 1, Report("complete", None, "print", results), [])
+    return f"/api/studies/{key}"
+
+
+def zipped(files):
+    with ZipFile(packed := BytesIO(), "w") as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return packed.getvalue()
+
+
+def test_studies_are_found_by_any_word_and_come_in_pages(admin, store, clock):
+    for uid, name in (("1.1", "Müller^Jürgen"), ("1.2", "MILLER^JO"), ("1.3", "100%^Sure")):
+        clock.now += 1
+        store.ledger.note_image(
+            Arrived(key_of(uid), "PACS", identity={"patient_name": name}), 30, 9
+        )
+
+    def names(**query):
+        found = admin.get("/api/studies", params=query).json()
+        return [study["identity"]["patient_name"][:3] for study in found["studies"]], found[
+            "has_more"
+        ]
+
+    assert names(per_page=2) == (["100", "MIL"], True)
+    assert (
+        names(per_page=2, page=2) == names(q="jurgen MÜLLER") == names(q="1.1") == (["Mül"], False)
+    )
+    assert names(q="%") == names(q=key_of("1.3")[:8], state="receiving") == (["100"], False)
+    assert names(q="' OR 1=1 --\0") == names(state="failed") == ([], False)
+    assert "page=2" in admin.get("/?per_page=2").text
+
+
+def test_a_study_has_its_slices_and_downloads_and_no_other_file(admin, analysed):
+    study = admin.get(analysed).json()
+    top = study["findings"]["lesions"][0]["longest_axial"]["t2_slice"]
+    assert study["findings"]["overlay_t2_slices"][study["first_slice"] - 1] == top
+    picture = Image.open(
+        BytesIO(admin.get(f"{analysed}/slices/{study['first_slice']}.png").content)
+    )
+    assert (255, 70, 70) in [colour for _, colour in picture.getcolors(10**6)]
+    assert admin.get(f"{analysed}/files/report.pdf").content.startswith(b"%PDF")
+    assert (
+        "gland.dcm"
+        in ZipFile(BytesIO(admin.get(f"{analysed}/files/results.zip").content)).namelist()
+    )
+    for path in ("files/..%2F..%2F..%2Fnode.db", "files/node.db", "slices/0.png", "slices/99.png"):
+        assert admin.get(f"{analysed}/{path}").status_code == 404
+    for key in ("nothing", "%00", "%2E%2E"):
+        assert admin.get(f"/api/studies/{key}").status_code in (404, 307)
+
+
+def test_a_study_is_resent_run_again_and_deleted(admin, analysed, store):
+    assert admin.post(f"{analysed}/send", json={"destination": "other"}).status_code == 404
+    for _ in range(2):
+        admin.post(f"{analysed}/send", json={"destination": "pacs"})
+    study = admin.get(analysed).json()
+    assert study["deliveries"][0]["total"] == 6 + study["slices"]
+
+    for psa, status in (("-1", 400), ("nan", 400), ("1,250", 422), ("six", 422), ("6,5", 202)):
+        assert admin.post(f"{analysed}/run", json={"psa_ng_ml": psa}).status_code == status
+    admin.post(f"{analysed}/run", json={"series": {"t2": 4}})
+    admin.post(f"{analysed}/run")
+    study = admin.get(analysed).json()
+    assert (study["psa_ng_ml"], study["choice"]["t2"]) == (6.5, 4)
+
+    assert admin.delete(analysed).status_code == 204
+    assert (admin.get("/api/studies").json()["studies"], store.ledger.due()) == ([], [])
+    assert (load(store.spool.root), store.outbox.undelivered()) == ([], {})
+    assert "PHANTOM" not in admin.get(analysed).text
+
+
+def test_a_zip_is_taken_in_and_not_waited_for(admin, store, phantom_folder):
+    files = {f"../{file.name}": file.read_bytes() for file in sorted(phantom_folder.iterdir())[:3]}
+    (key,) = admin.post("/api/uploads", data=zipped(files | {"README.TXT": "Insert the CD"})).json()
+    assert [(study.key, study.images, study.final) for study in store.ledger.due()] == [
+        (key, 3, True)
+    ]
+    for body, why in ((b"text", "The zip is damaged"), (zipped({"a": "b"}), "holds no MR images")):
+        assert why in admin.post("/api/uploads", data=body).json()["detail"]
+    assert list((store.spool.root / "incoming").iterdir()) == []
+
+
+def test_edits_go_into_the_file_and_leave_the_rest_of_it_alone(admin, console):
+    before, port = console.file.read_text(), free_port()
+    web = {"name": 'a"\n[b]', "url": f"http://127.0.0.1:{port}/web", "token": "hunter2"}
+    for address in ("192.0.2.1", "192.0.2.2"):
+        admin.post("/api/callers/allow", json={"ae_title": "CT/1", "address": address})
+    admin.put("/api/destinations", json=web)
+    admin.put("/api/destinations", json={"name": web["name"], "results": ["SEG"]})
+    live = console.node.live.current
+    assert list(map(str, live.listener.callers[1].addresses)) == ["192.0.2.1/32", "192.0.2.2/32"]
+    added = live.destinations[1]
+    assert (added.name, added.token.get_secret_value(), added.results) == (
+        web["name"],
+        "hunter2",
+        ("seg",),
+    )
+    assert "hunter2" not in admin.get("/api/peers").text + admin.get("/peers").text
+    assert "no connection" in admin.post("/api/destinations/echo", json={"name": web["name"]}).text
+
+    for wrong, why in (({"port": 0}, "port"), ({"ae_title": "A" * 17}, "Did you mean")):
+        assert why in admin.put("/api/destinations", json={"name": "pacs", **wrong}).text
+    admin.delete("/api/destinations", params={"name": web["name"]})
+    admin.delete("/api/callers", params={"ae_title": "CT/1"})
+    assert console.file.read_text().split() == before.split()
+
+
+@pytest.mark.parametrize("cause", ["read-only", "environment"])
+def test_settings_that_cannot_be_edited_are_shown_so(cause, admin, console, monkeypatch):
+    if cause == "read-only":
+        console.file.chmod(0o444)
+    else:
+        monkeypatch.setenv("PROSTATE_NODE_DESTINATIONS", "[]")
+    assert cause in admin.put("/api/callers", json={"ae_title": "X"}).json()["detail"]
+    page = admin.get("/peers").text
+    assert (cause in page, "Add a caller" in page, "C-ECHO" in page) == (True, False, True)
+
+
+def test_the_file_is_followed_but_not_while_half_saved_or_wrong(console):
+    live, text = console.node.live, console.file.read_text()
+    for saved, looks, titles, problem in (
+        ("[listener]", 1, ["PACS"], None),
+        (text.replace("callers", "caller"), 2, ["PACS"], "Did you mean 'callers'"),
+        (text.replace('"PACS" }', '"NEW" }') + "[limits]\nassociations = 1", 2, ["NEW"], "restart"),
+    ):
+        console.file.write_text(saved)
+        for _ in range(looks):
+            live.watch()
+        assert [caller.ae_title for caller in live.current.listener.callers] == titles
+        assert problem in live.problem if problem else live.problem is None
+
+
+def test_readiness_and_the_metrics_that_the_alerts_and_the_manual_name(
+    console, analysed, store, monkeypatch
+):
+    client = console.client()
+    store.tallies.add("stages", {"analysis": 2.5})
+    store.ledger.note_image(Arrived("new", "PACS"), 30, 9)
+    families = text_string_to_metric_families(client.get("/metrics").text)
+    samples = {(s.name, *s.labels.values()): s.value for f in families for s in f.samples}
+    assert samples["prostate_node_studies", "receiving"] == 1
+    assert samples["prostate_node_stage_seconds_sum", "analysis"] == 2.5
+    for file in ("deploy/alerts.yaml", "docs/console.md"):
+        named = set(re.findall(r"prostate_node_\w+", (REPOSITORY / file).read_text()))
+        assert len(named) > 5
+        assert named <= {name for name, *_ in samples}
+    assert client.get("/readyz").ok
+    monkeypatch.setattr(store.spool, "is_full", lambda: True)
+    assert (client.get("/readyz").status_code, client.get("/healthz").status_code) == (503, 200)
