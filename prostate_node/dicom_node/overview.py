@@ -74,7 +74,7 @@ def detail(store: Store, key: str) -> StudyDetail:
     findings, slices = results and _read_json(results / RECORD), overlay_slices(results)
     events = [(event.at, event.text) for event in store.timeline.of(key)]
     if study.senders and study.entered_at:
-        events += [(study.entered_at, "first heard of"), (study.changed_at, "last image received")]
+        events += [(study.entered_at, "first seen"), (study.changed_at, "last image received")]
     return StudyDetail(
         **dict(*summarise(store, [study])),
         senders=study.senders,
@@ -111,7 +111,10 @@ def _first_slice(findings: Any, count: int) -> int:
 
 def _summary(study: StudyRow, outbox: list[OutboxRow], pull_error: str | None) -> StudySummary:
     remarks = [
-        study.waiting_for or (study.reason if study.state == study.outcome else None),
+        study.reason if study.state == study.outcome else None,
+        f"{study.waiting_for} It waits until {local_time(study.due_at):%H:%M}."
+        if study.waiting_for and study.due_at
+        else None,
         pull_error,
         "Its images and results have been deleted." if study.purged else None,
     ]

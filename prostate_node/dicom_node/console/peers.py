@@ -1,5 +1,6 @@
 """The API for callers and destinations. It edits `node.toml`, which stays the one record."""
 
+import time
 from datetime import datetime
 from functools import partial
 from typing import Annotated, Any
@@ -16,6 +17,7 @@ from prostate_node.dicom_node.overview import local_time
 from prostate_node.dicom_node.settings import AETitle, Caller, Destination
 
 router = APIRouter(prefix="/api", tags=["peers"], dependencies=LOGGED_IN)
+RECENT_S = 24 * 3600
 # Names go in the body or the query, since a path cannot hold every name.
 Name = Annotated[str, Body(embed=True)]
 
@@ -74,7 +76,8 @@ def destination_named(node: Node, name: str) -> Destination:
 def get_peers(node: TheNode) -> Peers:
     settings = node.live.current
     callers = settings.listener.callers
-    latest = {(r.ae_title, r.address, r.why): r for r in node.listener.rejections.copy()}
+    recent = (r for r in node.listener.rejections.copy() if time.time() - r.at < RECENT_S)
+    latest = {(r.ae_title, r.address, r.why): r for r in recent}
     rejected = [
         Rejected(**vars(r) | {"at": local_time(r.at)}, can_be_allowed=r.why == UNKNOWN_CALLER)
         for r in sorted(latest.values(), key=lambda each: -each.at)

@@ -98,11 +98,11 @@ class Courier:
         """A failure is told once, and not at each try."""
         store, where = self._store, {"study": study, "destination": self._name}
         if stored:
-            store.timeline.note(study, f"{stored} results stored in {self._name}")
+            store.timeline.note(study, f"{_results(stored)} stored in {self._name}")
             store.audit.record("delivered", **where, objects=stored)
             store.tallies.add(DELIVERED, {self._name: stored})
         for why, count in failures.items():
-            store.timeline.warn(study, f"{count} not delivered to {self._name}: {why}")
+            store.timeline.warn(study, f"{_results(count)} not delivered to {self._name}: {why}")
             store.audit.record("delivery failed", **where, objects=count, why=why)
             store.tallies.add(NOT_DELIVERED, {self._name: count})
 
@@ -124,6 +124,10 @@ class Courier:
             self._report(next(iter(stored)).study, 0, +Counter({str(failure): len(rows)}))
 
 
+def _results(count: int) -> str:
+    return f"{count} result{'s' * (count != 1)}"
+
+
 def note_commitment(store: Store, report: Commitment) -> None:
     if rows := store.outbox.note_commitment(
         report.transaction_uid, report.committed, report.failed
@@ -133,7 +137,7 @@ def note_commitment(store: Store, report: Commitment) -> None:
         facts = {"study": study, "destination": destination, "failed": failed}
         store.audit.record("commitment", **facts, committed=len(rows) - failed)
         if failed:
-            store.timeline.warn(study, f"{destination} has not committed to {failed} results")
+            store.timeline.warn(study, f"{destination} has not committed to {_results(failed)}")
 
 
 def _withdraw_replaced(outbox: Outbox, data_dir: Path, destination: str) -> None:

@@ -20,8 +20,11 @@ def probe(peer: Destination | Source, settings: Settings) -> str:
         with closing(connect(peer, settings)) as remote:
             refused = remote.probe(list(mends))
     except Failure as error:
-        advice = "the url and the login" if peer.url else f"the address, and that it knows {title}"
-        raise UsageError(f"{error}. Check that it runs, {advice}, and any firewall.") from error
+        advice = "the url and login are right" if peer.url else f"it knows {title}"
+        raise UsageError(
+            f"{error}. Check that it runs at that address, that {advice}, "
+            "and that no firewall is between."
+        ) from error
     if refused:
         each = (f"{sop_class.name} ({mends[sop_class]})" for sop_class in refused)
         raise UsageError(f"it answers, but refuses {'; '.join(each)}.")

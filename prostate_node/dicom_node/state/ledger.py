@@ -1,12 +1,13 @@
 """Where each study stands, from its first image to its outcome."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 
-from sqlalchemy import ColumnElement, bindparam, case, false, insert, select, update
+from sqlalchemy import ColumnElement, bindparam, case, insert, select, update
 from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session
 
@@ -69,20 +70,15 @@ class Ledger:
         self, limit: int, offset: int = 0, search: str = "", state: str | None = None
     ) -> Sequence[StudyRow]:
         """Those in which every word of `search` is found."""
-        wanted = select(StudyRow).where(
-            StudyRow.state == state if state else StudyRow.state != DELETED
-        )
-        for word in searchable(search).split():
-            named = StudyRow.search.contains(word, autoescape=True)
-            by_key = StudyRow.key.startswith(word, autoescape=True) if len(word) > 7 else false()
-            wanted = wanted.where(named | by_key | (StudyRow.key == key_of(word)))
+        wanted = select(StudyRow).where(*map(_matching, searchable(search).split()))
+        wanted = wanted.where(StudyRow.state == state if state else StudyRow.state != DELETED)
         with self._session() as session:
             page = wanted.order_by(StudyRow.changed_at.desc()).offset(offset).limit(limit)
             return session.scalars(page).all()
 
     def under_way(self) -> Counter[str]:
         """How many studies are in each state before an outcome."""
-        unfinished = StudyRow.due_at.is_not(None) | (StudyRow.busy == True)  # noqa: E712 - indexed
+        unfinished = (StudyRow.due_at > 0) | (StudyRow.busy == True)  # noqa: E712 - indexed
         with self._session() as session:
             return Counter(session.scalars(select(StudyRow.state).where(unfinished)))
 
@@ -200,6 +196,17 @@ class Ledger:
     def _where(self, *conditions: ColumnElement[bool]) -> Sequence[StudyRow]:
         with self._session() as session:
             return session.scalars(select(StudyRow).where(*conditions)).all()
+
+
+def _matching(word: str) -> ColumnElement[bool]:
+    """A word of the identity, a Study Instance UID, or the start of a key."""
+    plain = re.sub(r"[%_/]", r"/\g<0>", word)
+    matches = StudyRow.search.like(f"%{plain}%", escape="/")
+    if "." in word:
+        return matches | (StudyRow.key == key_of(word))
+    return (
+        matches | StudyRow.key.like(f"{word}%") if re.fullmatch("[0-9a-f]{8,}", word) else matches
+    )
 
 
 def _end_job(session: Session, study: str, changes: int) -> StudyRow | None:

@@ -4,12 +4,13 @@ from datetime import date, timedelta
 from enum import IntEnum
 from typing import Any, Self
 
-from sqlalchemy import JSON, Double, ForeignKey, Index, case, false, func
+from sqlalchemy import JSON, Double, ForeignKey, Index, case, false, func, text
 from sqlalchemy.orm import DeclarativeBase, Mapped, column_property, mapped_column
 
 UNDER_WAY = ("pulling", "receiving", "waiting", "analysing")
 STATES = (*UNDER_WAY, "complete", "anatomy_only", "declined", "failed")
 DELETED = "deleted"
+_DUE = text("due_at IS NOT NULL")
 
 
 class Priority(IntEnum):
@@ -90,7 +91,9 @@ class StudyRow(Base):
 
 class OutboxRow(Base):
     __tablename__ = "outbox"
-    __table_args__ = (Index("ix_outbox_due", "destination", "due_at"),)
+    __table_args__ = (
+        Index("ix_outbox_due", "destination", "due_at", sqlite_where=_DUE, postgresql_where=_DUE),
+    )
 
     id: Mapped[int] = mapped_column(primary_key=True)
     study: Mapped[str] = mapped_column(ForeignKey("studies.key"), index=True)

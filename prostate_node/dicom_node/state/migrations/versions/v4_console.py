@@ -11,6 +11,11 @@ def upgrade() -> None:
     op.add_column("studies", sa.Column("entered_at", sa.Double))
     op.add_column("studies", sa.Column("identity", sa.JSON))
     op.add_column("studies", sa.Column("search", sa.String))
+    due = sa.text("due_at IS NOT NULL")
+    op.drop_index("ix_outbox_due", "outbox")
+    op.create_index(
+        "ix_outbox_due", "outbox", ["destination", "due_at"], sqlite_where=due, postgresql_where=due
+    )
     op.create_table(
         "policy",
         sa.Column("id", sa.Integer, primary_key=True),
