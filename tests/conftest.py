@@ -38,16 +38,21 @@ def _remember_predictions():
         yield
 
 
-@pytest.fixture
-def one_overlay_slice(monkeypatch):
-    """For tests that never look at the overlay, whose other slices take a third of their time."""
+@pytest.fixture(scope="module")
+def one_overlay_slice(phantom_result):
+    """For tests that never look at the overlay, whose other slices take a third of their time.
+
+    It asks for `phantom_result` so that this is made whole first.
+    """
     begin = Views.__init__
 
     def begin_briefly(views, findings):
         begin(views, findings)
         del views.slices[1:]
 
-    monkeypatch.setattr(Views, "__init__", begin_briefly)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Views, "__init__", begin_briefly)
+        yield
 
 
 @pytest.fixture(scope="session")

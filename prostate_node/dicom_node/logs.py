@@ -21,7 +21,7 @@ def log_to_stderr(*, as_json: bool = False) -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_Json() if as_json else _Discreet("%(asctime)s %(levelname)s %(message)s"))
     handler.addFilter(_NoRepeats())
-    for name in ("prostate_node", "apscheduler", "uvicorn"):
+    for name in ("prostate_node", "apscheduler", "dbos", "uvicorn"):
         logging.getLogger(name).addHandler(handler)
     logging.getLogger("prostate_node").setLevel(logging.INFO)
 

@@ -21,6 +21,8 @@ from tests.support.dicom import (
     without,
 )
 
+pytestmark = pytest.mark.usefixtures("one_overlay_slice")
+
 T2, DWI, ADC = 1, 2, 3
 
 

@@ -10,6 +10,8 @@ from tests.support import forms
 from tests.support.dicom import load, save
 from tests.support.outside import data, program
 
+pytestmark = pytest.mark.usefixtures("one_overlay_slice")
+
 
 @pytest.fixture
 def study():

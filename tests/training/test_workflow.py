@@ -30,6 +30,8 @@ from tests.support.cases import as_pi_cai, small_case
 from tests.support.dicom import save
 from tests.support.peers import cli
 
+pytestmark = pytest.mark.usefixtures("one_overlay_slice")
+
 
 def succeed(*arguments):
     run = CliRunner().invoke(app, [*map(str, arguments)], catch_exceptions=False)

@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 POLLED_DAYS = 7  # So that what came during an outage is still found.
 # A backlog is fetched no faster than it is analysed, and leaves room on the disk for new studies.
-BACKLOG_AHEAD, BACKLOG_RESERVES = 16, 10
+BACKLOG_AHEAD, BACKLOG_RESERVES = 16, 5
 # A sender with an association for each image is not asked between each two.
 SETTLE_S = 0.5
 
@@ -54,6 +54,7 @@ class Puller:
         pulls, name = self._store.pulls, self._source.name
         while not self._outage.is_pausing and (pull := pulls.next(name, backlog=backlog)):
             if self._store.spool.is_full(BACKLOG_RESERVES if backlog else 1):
+                pulls.note_outage(name, "it waits for room on the disk")
                 log.warning("Pulls from %s wait for room on the disk", name)
                 return
             if backlog and pulls.queued_backlog() >= BACKLOG_AHEAD:

@@ -19,14 +19,11 @@ _UNDELIVERED = OutboxRow.due_at.is_not(None)
 def fill_outbox(
     session: Session, study: StudyRow, report: Report, routes: Sequence[Route], now: float
 ) -> None:
-    """Unchanged results go only where they have not been, as when another caller resends."""
+    """Whoever has one revision gets the next. Unchanged results go only where they are new."""
     for route in routes:
-        has_them = select(OutboxRow.id).where(
-            *_own(study, route), OutboxRow.revision == study.revision
-        )
-        if route.serves(study.senders) and not (
-            report.outcome == UNCHANGED and session.scalar(has_them)
-        ):
+        held = set(session.scalars(select(OutboxRow.revision).where(*_own(study, route))))
+        is_news = report.outcome != UNCHANGED or study.revision not in held
+        if is_news and (held or route.serves(study.senders)):
             _add(session, study, report.files, route, now)
 
 

@@ -23,7 +23,7 @@ class Purge:
 # If it is sent again, it is new. Its time is set back, so that retention ends a purge cut short.
 ON_REQUEST = Purge(
     ~StudyRow.busy,
-    dict.fromkeys(("due_at", "waiting_for", "reason", "fingerprint", "pulled"))
+    dict.fromkeys(("due_at", "waiting_for", "reason", "fingerprint"))
     | dict.fromkeys(("queued", "analysed"), StudyRow.changes)
     | {"outcome": DELETED, "choice": {}, "senders": [], "asked": False, "settled_at": 0},
 )

@@ -109,10 +109,13 @@ def test_results_go_by_caller_and_to_a_second_caller_once_it_sends_too(ledger, o
     assert ledger.study("a").outcome == "complete"
 
 
-def test_an_uploaded_study_goes_nowhere_by_itself(ledger, outbox):
+def test_an_uploaded_study_goes_nowhere_until_it_is_sent_and_then_stays_up_to_date(ledger, outbox):
     arrive(ledger, "tried", UPLOAD)
     ledger.note_analysed("tried", 1, REPORT, [to("all")])
     assert outbox.undelivered() == {}
+    outbox.add(ledger.study("tried"), REPORT.files, to("all"))
+    ledger.note_analysed("tried", 2, replace(REPORT, revision=2), [to("all"), to("other")])
+    assert outbox.undelivered() == {"all": 4}
 
 
 def test_a_replaced_result_is_withdrawn_once_and_only_after_it_was_stored(ledger, outbox):
