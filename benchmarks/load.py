@@ -154,11 +154,12 @@ def limits(folder: Path, images: list[Dataset]) -> None:
 def soak(folder: Path, images: list[Dataset]) -> None:
     """A thousand studies are received, analysed by one network a stage, delivered and deleted."""
     copies = Copies([image for image in images if image.get("DiffusionBValue", 1400) == 1400])
-    pacs = Orthanc(folder / "pacs", MaximumStorageSize=200)
+    pacs = Orthanc(folder / "pacs")
     settings = {
         "bundle": str(light_bundle(folder / "bundle")),
         "destinations": [pacs.as_peer(results=["seg", "sr", "pdf"])],
         "retention": {"days": 0.0005},
+        "console": {"port": 0},
     }
     with ExitStack() as running:
         running.callback(pacs.kill)
