@@ -83,6 +83,7 @@ def loopback_node(
         settings = Settings.model_construct(
             data_dir=data_dir,
             listener=_listener(NODE, caller=PACS),
+            limits=Limits(free_disk_mb=0),
             studies=StudySettings(quiet_s=quiet_s, substitutes_s=0, deadline_s=0),
             destinations=(Destination(name="pacs", ae_title=PACS, host=LOOPBACK, port=pacs.port),),
         )

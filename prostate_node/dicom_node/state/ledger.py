@@ -158,11 +158,11 @@ class Ledger:
         return sorted((study for study in due if not study.busy), key=lambda s: s.due_at or 0)
 
     def note_queued(self, study: str, changes: int) -> bool:
-        """Returns False if more has come since."""
+        """Returns False if more has come since, or a job has already dealt with it."""
         same = update(StudyRow).where(StudyRow.key == study, StudyRow.changes == changes)
         with self._session() as session:
-            queued = same.values(queued=changes, due_at=None, busy=True)
-            return bool(session.scalar(queued.returning(StudyRow.key)))
+            queued = same.values(queued=changes, due_at=None, busy=StudyRow.analysed < changes)
+            return bool(session.scalar(queued.returning(StudyRow.busy)))
 
     def busy(self) -> Sequence[StudyRow]:
         return self._where(StudyRow.busy == True)  # noqa: E712 - SQLite then uses the index
@@ -204,9 +204,9 @@ def _matching(word: str) -> ColumnElement[bool]:
     matches = StudyRow.search.like(f"%{plain}%", escape="/")
     if "." in word:
         return matches | (StudyRow.key == key_of(word))
-    return (
-        matches | StudyRow.key.like(f"{word}%") if re.fullmatch("[0-9a-f]{8,}", word) else matches
-    )
+    if re.fullmatch("[0-9a-f]{8,}", word):
+        return matches | StudyRow.key.like(f"{word}%")
+    return matches
 
 
 def _end_job(session: Session, study: str, changes: int) -> StudyRow | None:

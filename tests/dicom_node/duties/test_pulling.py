@@ -13,6 +13,7 @@ from prostate_node.dicom_node.duties.intake import Intake
 from prostate_node.dicom_node.network import queries
 from prostate_node.dicom_node.network.connect import connect
 from prostate_node.dicom_node.settings import Source
+from prostate_node.dicom_node.state.ledger import Arrived
 from prostate_node.dicom_node.state.tables import Priority
 from prostate_node.pipeline.keys import key_of
 from prostate_node.training.phantom_dicom import phantom_study
@@ -133,7 +134,8 @@ def test_a_schedule_fetches_a_study_once_and_a_backlog_keeps_its_distance(
     assert not store.ledger.study(key("A5")).final
 
     monkeypatch.setattr(pulling, "BACKLOG_AHEAD", 1)
-    store.ledger.note_queued(key("A1"), 0)
+    store.ledger.note_image(Arrived(key("A1"), "PACS"), 0, None)
+    store.ledger.note_queued(key("A1"), 1)
     source.fetch(backlog=True)
     assert len(audited(store, "pulled")) == 1
 

@@ -59,6 +59,11 @@ def test_an_image_that_lands_during_a_job_gets_the_next_and_never_a_second_at_on
     assert (ledger.study("a").state, due(ledger)) == ("receiving", [("a", 2)])
 
 
+def test_a_study_whose_job_has_already_ended_is_not_queued(ledger):
+    ledger.note_analysed("a", 1, REPORT, [])  # As by a job that an earlier release left behind.
+    assert (ledger.note_queued("a", 1), ledger.study("a").state) == (False, "complete")
+
+
 def test_time_that_the_node_was_down_does_not_count_as_quiet(ledger, clock):
     clock.now += 3600
     ledger.resume(quiet_s=30)
