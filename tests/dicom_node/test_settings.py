@@ -29,6 +29,12 @@ def test_the_sample_loads_also_from_a_windows_editor(load, tmp_path):
         assert load("# Für die Radiologie\r\n" + SAMPLE.replace("\n", "\r\n"), encoding) == settings
 
 
+def test_letters_in_a_value_are_read_right_or_refused(load):
+    assert load('data_dir = "驱动没é"\n' + LEAST).data_dir.name == "驱动没é"
+    with pytest.raises(UsageError, match="Save it as UTF-8"):
+        load('data_dir = "Röntgen"\n' + LEAST, "cp1252")
+
+
 def test_the_reference_has_every_key():
     reference = (Path(__file__).parents[2] / "docs" / "settings.md").read_text()
     missing = [

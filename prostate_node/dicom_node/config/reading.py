@@ -1,12 +1,12 @@
 """Read the settings, and name each mistake with the nearest right form."""
 
+import json
 import tomllib
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, get_args, get_type_hints
 
-import charset_normalizer
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 from pydantic_settings import SettingsError
@@ -23,8 +23,10 @@ def load_settings(path: Path) -> Settings:
 
 
 def read_text(path: Path) -> str:
+    """UTF-8 or UTF-16. A code page is never guessed at, as that could garble a path."""
     try:
-        return str(charset_normalizer.from_path(path).best()).removeprefix("\ufeff")
+        content = path.read_bytes()
+        return content.decode(json.detect_encoding(content), errors="replace")
     except OSError as error:
         advice = " `prostate-node init` writes one." * isinstance(error, FileNotFoundError)
         raise UsageError(f"{path} cannot be read: {error.strerror}.{advice}") from error
@@ -34,12 +36,16 @@ def parse_settings(text: str, path: Path) -> Settings:
     """Paths are relative to the file, so that it means the same from any working directory."""
     earlier = home.set(path.resolve().parent)
     try:
-        return Settings(**tomllib.loads(text))
+        if "\N{REPLACEMENT CHARACTER}" in str(values := tomllib.loads(text)):
+            raise UsageError(
+                f"{path} has a value with letters that are not UTF-8. Save it as UTF-8."
+            )
+        return Settings(**values)
     except ValidationError as error:
         faults = map(name_fault, error.errors())
         raise UsageError("\n  ".join([f"{path} has wrong settings:", *faults])) from error
     except (tomllib.TOMLDecodeError, SettingsError) as error:
-        advice = "Text goes in straight double quotes."
+        advice = "Use straight quotes around text, and plain spaces."
         raise UsageError(f"{path} is not valid TOML: {error}. {advice}") from error
     finally:
         home.reset(earlier)
