@@ -1,17 +1,19 @@
+import gc
 from functools import lru_cache
 
 import numpy as np
 import pytest
 from hypothesis import settings
+from PIL import Image
 
 from prostate_node import api
 from prostate_node.pipeline.models.manifest import load_series_model
 from prostate_node.pipeline.models.unet import UNet
-from prostate_node.reporting.views import Views
 from prostate_node.training.phantom import make_phantom
 from prostate_node.training.phantom_dicom import phantom_study
 from tests.support.dicom import save
 
+gc.set_threshold(50_000)  # With torch loaded, each full collection is slow.
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
@@ -39,19 +41,15 @@ def _remember_predictions():
 
 
 @pytest.fixture(scope="module")
-def one_overlay_slice(phantom_result):
-    """For tests that never look at the overlay, whose other slices take a third of their time.
+def blank_pictures(phantom_result):
+    """For tests that never look at pictures, whose drawing takes a third of their time.
 
-    It asks for `phantom_result` so that this is made whole first.
+    It asks for `phantom_result` so that this is made in full first.
     """
-    begin = Views.__init__
-
-    def begin_briefly(views, findings):
-        begin(views, findings)
-        del views.slices[1:]
-
+    blank = Image.new("RGB", (8, 8))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Views, "__init__", begin_briefly)
+        for drawing in ("draw_slice", "draw_overview", "as_picture"):
+            patch.setattr(f"prostate_node.reporting.folder.{drawing}", lambda *_: blank)
         yield
 
 

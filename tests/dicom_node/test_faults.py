@@ -3,6 +3,7 @@
 `pytest --long tests/dicom_node/test_faults.py` runs it in full.
 """
 
+import math
 import random
 import shutil
 import threading
@@ -55,7 +56,7 @@ class Run:
             )
         return any(row.due_at is None for row in self.store.outbox.of(study))
 
-    def strike(self, phase, study):
+    def strike(self, phase, study, *, is_last):
         eventually(lambda: self.is_in(phase, study), 600, every_s=0.01)
         victims = [self.node]
         if phase == "analysis":
@@ -72,6 +73,7 @@ class Run:
         outage = phase == "delivery" or self.random.random() < 0.2
         for victim in [*victims, *[self.orthanc] * outage]:
             victim.kill()
+        victims = [victim for victim in victims if victim is self.node or not is_last]
         for victim in victims:
             victim.launch()
         for victim in victims:
@@ -88,8 +90,7 @@ def test_every_acknowledged_study_gets_one_set_of_results(
 ):
     studies, phases = 200, ["receiving", "analysis", "delivery"] * 18
     if not request.config.getoption("--long"):
-        phases = ["receiving", "analysis", "delivery"] if database == "sqlite" else ["analysis"]
-        studies = 3
+        studies, phases = 2, phases[:3] if database == "sqlite" else ["analysis"]
     orthanc = start_orthanc()
     settings = {"bundle": light, "destinations": [orthanc.as_peer()]}
     if database == "postgresql":
@@ -103,15 +104,15 @@ def test_every_acknowledged_study_gets_one_set_of_results(
     for worker in workers:
         worker.await_line(worker.ready)
     run = Run(node, workers, orthanc, cleanup.enter_context(node.store()), Copies(images), tmp_path)
-    strikes = {(n + 1) * studies // len(phases): phase for n, phase in enumerate(phases)}
+    strikes = [(math.ceil(n * studies / len(phases)), p) for n, p in enumerate(phases, 1)]
 
     with ThreadPoolExecutor(1) as sender:
         try:
             for number in range(1, studies + 1):
                 eventually(lambda: all(map(run.is_delivered, run.acknowledged[-9:-AHEAD])), 600)
                 sending = sender.submit(run.send, number)
-                if number in strikes:
-                    run.strike(strikes[number], key_of(run.copies.uid(number)))
+                for phase in [phase for at, phase in strikes if at == number]:
+                    run.strike(phase, key_of(run.copies.uid(number)), is_last=number == studies)
                 sending.result(600)
         finally:
             run.stopped.set()

@@ -4,7 +4,7 @@ from prostate_node.dicom_node.logs import log_to_stderr
 
 
 def test_an_error_is_logged_once_a_minute_and_never_with_what_it_quotes(capsys, monkeypatch):
-    for name in ("prostate_node", "apscheduler"):
+    for name in ("prostate_node", "apscheduler", "dbos", "uvicorn"):
         monkeypatch.setattr(logging.getLogger(name), "handlers", [])
     log_to_stderr()
     name = "Wrexham^Ignatius"

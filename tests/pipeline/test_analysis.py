@@ -21,7 +21,7 @@ from tests.support.dicom import (
     without,
 )
 
-pytestmark = pytest.mark.usefixtures("one_overlay_slice")
+pytestmark = pytest.mark.usefixtures("blank_pictures")
 
 T2, DWI, ADC = 1, 2, 3
 

@@ -10,7 +10,7 @@ from tests.support import forms
 from tests.support.dicom import load, save
 from tests.support.outside import data, program
 
-pytestmark = pytest.mark.usefixtures("one_overlay_slice")
+pytestmark = pytest.mark.usefixtures("blank_pictures")
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from prostate_node.pipeline.itk import read_volume
 from tests.support.dicom import change, dice, in_order, load, save, series, set_pixels
 from tests.support.outside import data
 
-pytestmark = pytest.mark.usefixtures("one_overlay_slice")
+pytestmark = pytest.mark.usefixtures("blank_pictures")
 
 # The T2, ADC and high-b series of each study, and the high b-value.
 CHOICES = {

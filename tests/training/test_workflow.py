@@ -30,7 +30,7 @@ from tests.support.cases import as_pi_cai, small_case
 from tests.support.dicom import save
 from tests.support.peers import cli
 
-pytestmark = pytest.mark.usefixtures("one_overlay_slice")
+pytestmark = pytest.mark.usefixtures("blank_pictures")
 
 
 def succeed(*arguments):

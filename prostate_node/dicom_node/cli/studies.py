@@ -8,6 +8,7 @@ from prostate_node.dicom_node.cli.admin import NODE_TOML, Config, as_admin, read
 from prostate_node.dicom_node.cli.options import AdcSeries, HighBSeries, Psa, T2Series
 from prostate_node.pipeline.choice import AUTOMATIC, SeriesChoice
 from prostate_node.pipeline.keys import key_of
+from prostate_node.reporting.order import Order
 
 
 def studies(
@@ -40,6 +41,7 @@ def retry(
 ) -> None:
     """Have the node analyse a study now, as it stands, and send the results."""
     key = key_of(study) if "." in study else study.lower()
+    psa = Order(psa).psa_ng_ml  # A bad one is named before anything is opened.
     choice = SeriesChoice(t2_series, adc_series, high_b_series)
     with as_admin(read_settings(config)) as admin:
         # Giving only a PSA leaves the choice of series alone.

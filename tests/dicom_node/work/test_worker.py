@@ -14,7 +14,7 @@ from prostate_node.pipeline.errors import UsageError
 from tests.support.dicom import change, load, new_series, series, without
 from tests.support.nodes import audited, spool_images
 
-pytestmark = pytest.mark.usefixtures("one_overlay_slice")
+pytestmark = pytest.mark.usefixtures("blank_pictures")
 PACS = {"name": "pacs", "ae_title": "PACS", "host": "127.0.0.1", "port": 104}
 
 
