@@ -1,5 +1,6 @@
 """`prostate-node serve` and `worker`."""
 
+import gc
 import resource
 import signal
 import threading
@@ -49,5 +50,6 @@ def _until_stopped(settings: "Settings") -> Iterator[ExitStack]:
         signal.signal(number, lambda *_: stop.set())
     with ExitStack() as parts:
         yield parts
+        gc.freeze()  # pynetdicom asks for a full collection every few seconds, which stops all.
         while not stop.wait(0.5):  # A signal that lands on another thread ends no wait.
             pass

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import socket
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -38,6 +39,8 @@ def serving_console(node: Node) -> Iterator[str | None]:
         yield None
         return
     with listening:
+        # Connections inherit it. Without it, each answer waits 40 ms for an ACK.
+        listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         ensure_first_password(node.store)
         server = _server(node, settings)
         thread = threading.Thread(target=server.run, args=[[listening]], name="console")
