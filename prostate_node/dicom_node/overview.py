@@ -70,7 +70,7 @@ def summarise(store: Store, studies: Sequence[StudyRow]) -> list[StudySummary]:
 
 def detail(store: Store, key: str) -> StudyDetail:
     study = store.ledger.study(key)
-    results = results_folder(store, study)
+    results = store.spool.results(study.results)
     findings, slices = results and _read_json(results / RECORD), overlay_slices(results)
     events = [(event.at, event.text) for event in store.timeline.of(key)]
     if study.senders and study.entered_at:
@@ -88,10 +88,6 @@ def detail(store: Store, key: str) -> StudyDetail:
         downloads=[name for name in DOWNLOADS if results and (results / name).exists()],
         timeline=[Event(at=local_time(at), text=text) for at, text in sorted(events, reverse=True)],
     )
-
-
-def results_folder(store: Store, study: StudyRow) -> Path | None:
-    return store.spool.root / study.results if study.results else None
 
 
 def overlay_slices(results: Path | None) -> list[Path]:

@@ -94,9 +94,8 @@ def delete_study(key: str, node: TheNode, admin: TheAdmin) -> None:
 @router.get("/{key}/slices/{number}.png", response_class=Response)
 def get_slice(key: str, number: int, node: TheNode) -> Response:
     """T2, ADC and high-b with their outlines, from 1 at the apex."""
-    slices = overview.overlay_slices(
-        overview.results_folder(node.store, node.store.ledger.study(key))
-    )
+    study = node.store.ledger.study(key)
+    slices = overview.overlay_slices(node.store.spool.results(study.results))
     if not 1 <= number <= len(slices):
         raise HTTPException(404, f"The study has {len(slices)} slices.")
     picture = Image.fromarray(pydicom.dcmread(slices[number - 1]).pixel_array)
@@ -108,7 +107,7 @@ def get_slice(key: str, number: int, node: TheNode) -> Response:
 def download(key: str, name: str, node: TheNode, admin: TheAdmin) -> Response:
     """One of the study's `downloads`, or results.zip for all of its results."""
     study = node.store.ledger.study(key)
-    folder = overview.results_folder(node.store, study)
+    folder = node.store.spool.results(study.results)
     files = {file.name: file for file in folder.glob("*")} if folder else {}
     if not files or name not in (*files, ARCHIVE):
         raise HTTPException(404, "The study has no such file.")

@@ -3,7 +3,6 @@
 import logging
 from collections import Counter
 from collections.abc import Sequence
-from pathlib import Path
 from time import perf_counter
 
 import pydicom
@@ -17,7 +16,7 @@ from prostate_node.dicom_node.network.dimse import DimseRemote
 from prostate_node.dicom_node.network.remote import ClassRefused, Failure, Remote, Unreachable
 from prostate_node.dicom_node.settings import Destination
 from prostate_node.dicom_node.state.outbox import LONGEST_RETRY_S, Outbox
-from prostate_node.dicom_node.state.spool import make_durable
+from prostate_node.dicom_node.state.spool import Spool, make_durable
 from prostate_node.dicom_node.state.store import Store
 from prostate_node.dicom_node.state.tables import OutboxRow
 from prostate_node.dicom_node.state.tallies import DELIVERED, NOT_DELIVERED, STAGES
@@ -41,7 +40,7 @@ class Courier:
         """One study at a time, so that a more urgent one can come between."""
         while not self._outage.is_pausing:
             if self._to.withdraw:
-                _withdraw_replaced(self._outbox, self._store.spool.root, self._name)
+                _withdraw_replaced(self._outbox, self._store.spool, self._name)
             if not (rows := self._outbox.next_batch(self._name)):
                 return
             try:
@@ -140,11 +139,11 @@ def note_commitment(store: Store, report: Commitment) -> None:
             store.timeline.warn(study, f"{destination} has not committed to {_results(failed)}")
 
 
-def _withdraw_replaced(outbox: Outbox, data_dir: Path, destination: str) -> None:
+def _withdraw_replaced(outbox: Outbox, spool: Spool, destination: str) -> None:
     replaced = outbox.to_withdraw(destination)
     for study in {row.study for row in replaced}:
         rows, headers, note_file = [row for row in replaced if row.study == study], {}, None
-        for path in (data_dir / row.file for row in rows):
+        for path in (spool.root / row.file for row in rows):
             try:
                 headers[path] = pydicom.dcmread(path, stop_before_pixels=True)
             except (OSError, InvalidDicomError):
@@ -155,5 +154,5 @@ def _withdraw_replaced(outbox: Outbox, data_dir: Path, destination: str) -> None
             path = next(iter(headers)).with_name(name)
             note.save_as(path, enforce_file_format=True)
             make_durable(path.parent)
-            note_file = str(path.relative_to(data_dir))
+            note_file = spool.relative(path)
         outbox.note_withdrawn(rows, note_file)

@@ -69,8 +69,13 @@ class Spool:
     def series_table(self, study: str) -> Path:
         return self.root / "results" / study / "series.json"
 
+    def results(self, folder: str | None) -> Path | None:
+        """From a study's row, which has none until it is analysed, or once it is deleted."""
+        return self.root / folder if folder else None
+
     def dicom_results(self, folder: str | None) -> tuple[str, ...]:
-        return tuple(map(self.relative, dicom_files(self.root / folder))) if folder else ()
+        results = self.results(folder)
+        return tuple(map(self.relative, dicom_files(results))) if results else ()
 
     def relative(self, path: Path) -> str:
         """As the database has it, since the folder may move, or be mounted elsewhere."""

@@ -12,13 +12,10 @@ from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
-from pydantic import TypeAdapter
-
-from prostate_node.dicom_node.work.messages import Report, Request
+from prostate_node.dicom_node.work.messages import REPORT, Report, Request
 from prostate_node.pipeline.errors import UsageError
 
 START_TIMEOUT_S = 300
-REPORT = TypeAdapter(Report)
 
 
 class AnalysisFault(Exception):

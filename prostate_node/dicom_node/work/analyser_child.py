@@ -11,12 +11,17 @@ from dataclasses import asdict
 from pathlib import Path
 from time import perf_counter
 
-from pydantic import TypeAdapter
-
 from prostate_node.api import Result, analyze_study, decline_study
 from prostate_node.dicom_node.logs import silence_header_warnings, trace_error
 from prostate_node.dicom_node.state.spool import Spool, make_durable
-from prostate_node.dicom_node.work.messages import FAILED, UNCHANGED, WAITING, Report, Request
+from prostate_node.dicom_node.work.messages import (
+    FAILED,
+    REQUEST,
+    UNCHANGED,
+    WAITING,
+    Report,
+    Request,
+)
 from prostate_node.pipeline.completeness import Completeness
 from prostate_node.pipeline.dicom.arrival import judge_arrival
 from prostate_node.pipeline.dicom.inventory import Inventory, take_inventory
@@ -28,7 +33,6 @@ from prostate_node.pipeline.findings import Outcome
 from prostate_node.pipeline.keys import key_of
 from prostate_node.pipeline.models.bundle import Bundle, load_bundle
 
-REQUEST = TypeAdapter(Request)
 NOTICE_SAMPLE = 20
 
 

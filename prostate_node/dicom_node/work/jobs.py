@@ -6,9 +6,8 @@ from dataclasses import asdict
 from typing import Any
 
 from dbos import DBOS, DBOSPortableJSONSerializer, SetEnqueueOptions, SetWorkflowID
-from pydantic import TypeAdapter
 
-from prostate_node.dicom_node.work.messages import Report
+from prostate_node.dicom_node.work.messages import REPORT, Report
 
 log = logging.getLogger(__name__)
 
@@ -18,7 +17,6 @@ QUEUE = "analyses"
 WORKFLOW_VERSION = "1"
 RECOVERIES = 2
 DRAIN_S = 30
-REPORT = TypeAdapter(Report)
 
 
 def job_name(study: str, changes: int) -> str:

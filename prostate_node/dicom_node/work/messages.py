@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from pydantic import TypeAdapter
+
 from prostate_node.pipeline.choice import AUTOMATIC, SeriesChoice
 from prostate_node.pipeline.completeness import Completeness
 from prostate_node.reporting.order import Order
@@ -41,3 +43,6 @@ class Report:
     """By stage."""
     wait_s: float = 0
     """For `WAITING`: when to look again, counted from the last image."""
+
+
+REQUEST, REPORT = TypeAdapter(Request), TypeAdapter(Report)

@@ -111,7 +111,7 @@ class Worker:
         order = Order(
             psa_ng_ml=row.psa_ng_ml,
             also=tuple({kind for route in policy.routes for kind in route.results}),
-            earlier=self._spool.root / row.results if row.results else None,
+            earlier=self._spool.results(row.results),
             last_sent=row.revision,
         )
         return Request(
