@@ -7,8 +7,9 @@ import SimpleITK as sitk
 
 from prostate_node.pipeline.anatomy import Anatomy
 from prostate_node.pipeline.geometry import Array, Grid, Volume
-from prostate_node.pipeline.itk import resample, to_itk
+from prostate_node.pipeline.itk import to_itk
 from prostate_node.pipeline.models.plan import Sampling
+from prostate_node.pipeline.resampling import resample
 
 SAMPLING = Sampling(pixel_mm=2.0, slice_mm=3.0)
 COMPARED_MARGIN_ZYX_MM = (3, 10, 10)

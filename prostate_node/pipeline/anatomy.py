@@ -9,11 +9,12 @@ from scipy import ndimage
 
 from prostate_node.pipeline.errors import Declined, DeclinedProstate
 from prostate_node.pipeline.geometry import Array, Grid, Volume
-from prostate_node.pipeline.itk import resample
 from prostate_node.pipeline.models.bundle import Stage
 from prostate_node.pipeline.models.plan import Plan, Sampling
 from prostate_node.pipeline.models.preprocessing import Zone, anatomy_channels
+from prostate_node.pipeline.models.runner import Runner
 from prostate_node.pipeline.models.unet import UNet
+from prostate_node.pipeline.resampling import resample
 
 SEARCH_FIELD_ZYX_MM = (240, 256, 256)
 CLOSE_MARGIN_ZYX_MM = (18, 25, 25)
@@ -100,10 +101,10 @@ def _look_closely(
     return np.asarray(np.mean(looks, axis=0))
 
 
-def _look(t2: Volume, grid: Grid, network: UNet, *, mirror: bool) -> Array:
+def _look(t2: Volume, grid: Grid, network: Runner[UNet], *, mirror: bool) -> Array:
     """Each zone's probability, on `grid`."""
     channels = anatomy_channels(resample(t2, grid, outside=np.nan))
-    return network.predict(channels, mirror=mirror)[1:]
+    return network.run(UNet.predict, channels, mirror=mirror)[1:]
 
 
 def _surest_part(chances: Array, threshold: float) -> Array:

@@ -8,6 +8,7 @@ from prostate_node.pipeline.models.bundle import PatientStage
 from prostate_node.pipeline.models.forest import patient_features
 from prostate_node.pipeline.models.plan import DIFFUSION_SAMPLING
 from prostate_node.pipeline.models.preprocessing import SLICE_FIELD_MM, gland_slices, slice_channels
+from prostate_node.pipeline.models.resnet import ResNet41
 from prostate_node.pipeline.region import Region
 
 
@@ -17,7 +18,7 @@ def classify_patient(region: Region, anatomy: Anatomy, stage: PatientStage) -> C
     shares = zone_shares(anatomy.zones.cropped_to(grid), grid)
     through, slices = gland_slices(*region.diffusion.on(grid), shares)
     channels = slice_channels(slices)
-    chances = np.stack([network.predict(channels) for network in stage.networks])
+    chances = np.stack([network.run(ResNet41.predict, channels) for network in stage.networks])
 
     centres = [grid.slice_at(z).centre_lps_mm for z in through]
     t2 = anatomy.zones.grid

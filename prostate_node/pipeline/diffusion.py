@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from prostate_node.pipeline.geometry import Array, Grid, Volume
-from prostate_node.pipeline.itk import resample
 from prostate_node.pipeline.models.preprocessing import at_standard_b
+from prostate_node.pipeline.resampling import resample
 
 
 @dataclass(frozen=True)

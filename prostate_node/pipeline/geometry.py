@@ -121,6 +121,11 @@ class Grid:
         steps_mm = (np.asarray(lps_mm) - self.origin_lps_mm) @ np.linalg.inv(self.axes_zyx)
         return np.asarray(steps_mm / self.spacing_zyx_mm)
 
+    def index_steps(self, other: "Grid") -> tuple[Array, Array]:
+        """The start and steps by which voxel `i` of `other` lies at `start + i @ steps` here."""
+        start = self.to_index(other.origin_lps_mm)
+        return start, self.to_index(other.to_lps(np.eye(3))) - start
+
     def contains(self, lps_mm: ArrayLike) -> Array:
         index = self.to_index(lps_mm)
         return np.asarray(((index >= -0.5) & (index <= np.array(self.shape_zyx) - 0.5)).all(-1))
@@ -187,8 +192,7 @@ class Volume:
         Given `where`, the other voxels are left at 0.
         """
         where = np.ones(onto.shape_zyx, bool) if where is None else where
-        start = self.grid.to_index(onto.origin_lps_mm)
-        steps = self.grid.to_index(onto.to_lps(np.eye(3))) - start
+        start, steps = self.grid.index_steps(onto)
         index = np.einsum("ij,in->jn", steps, np.nonzero(where)) + start[:, None]
         index[0] = np.floor(index[0] + 0.499)  # Halfway slices all go one way.
         values = np.zeros(onto.shape_zyx, np.float32)

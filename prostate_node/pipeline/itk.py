@@ -1,50 +1,21 @@
-"""Volumes through SimpleITK: resampling, and NIfTI, MHA and NRRD files."""
+"""Volumes as SimpleITK images, and as NIfTI, MHA and NRRD files."""
 
 from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
-from scipy import ndimage
 
 from prostate_node.pipeline.errors import UsageError
-from prostate_node.pipeline.geometry import Array, Grid, Volume
+from prostate_node.pipeline.geometry import Grid, Volume
 
 
 def to_itk(volume: Volume) -> sitk.Image:
-    image = sitk.GetImageFromArray(volume.voxels)
-    origin, spacing, direction = _placement(volume.grid)
-    image.SetOrigin(origin)
-    image.SetSpacing(spacing)
-    image.SetDirection(direction)
+    image, grid = sitk.GetImageFromArray(volume.voxels), volume.grid
+    image.SetOrigin(grid.origin_lps_mm.tolist())
+    image.SetSpacing(grid.spacing_zyx_mm[::-1].tolist())
+    # Rounded, since ITK cannot invert a denormal.
+    image.SetDirection(grid.axes_zyx[::-1].T.round(15).ravel().tolist())
     return image
-
-
-def _placement(grid: Grid) -> tuple[list[float], list[float], list[float]]:
-    return (
-        grid.origin_lps_mm.tolist(),
-        grid.spacing_zyx_mm[::-1].tolist(),
-        grid.axes_zyx[::-1].T.round(15).ravel().tolist(),  # ITK cannot invert a denormal.
-    )
-
-
-def resample(volume: Volume, onto: Grid, *, outside: float = 0.0) -> Array:
-    """Interpolate linearly, as float32."""
-    volume = volume.cropped_to(onto, margin_zyx=(4, 2, 2))
-    if not volume.voxels.size:
-        return np.full(onto.shape_zyx, outside, np.float32)
-    voxels = volume.voxels.astype(np.float32, copy=False)
-    thinner = onto.spacing_zyx_mm[0] / volume.grid.spacing_zyx_mm[0]
-    if thinner > 1.5:  # Average the slices of a 3D acquisition, as a thick slice would have.
-        voxels = ndimage.gaussian_filter1d(voxels, thinner / np.sqrt(12), axis=0)
-    image = sitk.Resample(
-        to_itk(Volume(voxels, volume.grid)),
-        onto.shape_zyx[::-1],
-        sitk.Transform(),
-        sitk.sitkLinear,
-        *_placement(onto),
-        outside,
-    )
-    return np.asarray(sitk.GetArrayFromImage(image))
 
 
 def read_volume(path: Path, channel: int | None = None) -> Volume:

@@ -66,7 +66,7 @@ def _suspicion(region: Region, stage: Stage[LesionPlan, UNet]) -> Volume:
 
     def votes(channels: Array) -> Iterator[Array]:
         for network in stage.networks:  # An ensemble is steady enough without mirror images.
-            yield network.predict(channels, mirror=len(stage.networks) == 1)[1]
+            yield network.run(UNet.predict, channels, mirror=len(stage.networks) == 1)[1]
 
     if stage.plan.cube:
         box, chances = gland_box(region.zone_shares), np.zeros_like(high_b)

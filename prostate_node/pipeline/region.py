@@ -10,7 +10,6 @@ from prostate_node.pipeline.diffusion import Diffusion
 from prostate_node.pipeline.errors import DeclinedProstate, UnusableDiffusion
 from prostate_node.pipeline.exam import DiffusionPair, Exam
 from prostate_node.pipeline.geometry import Array, Volume
-from prostate_node.pipeline.itk import resample
 from prostate_node.pipeline.models.plan import Sampling
 from prostate_node.pipeline.models.preprocessing import (
     GLAND_ADC_UM2_S,
@@ -19,6 +18,7 @@ from prostate_node.pipeline.models.preprocessing import (
     adc_factor,
     at_standard_b,
 )
+from prostate_node.pipeline.resampling import resample
 
 MARGIN_ZYX_MM = (6, 14, 14)
 # Shares of the gland that diffusion must cover: to be used at all, and to go without a warning.

@@ -7,7 +7,7 @@ from pydicom.sr.codedict import codes
 
 from prostate_node.pipeline.exam import Scan
 from prostate_node.pipeline.geometry import Volume
-from prostate_node.pipeline.itk import resample
+from prostate_node.pipeline.resampling import resample
 from prostate_node.reporting.codes import SUSPICION
 from prostate_node.reporting.names import MAP
 from prostate_node.reporting.objects import Maker

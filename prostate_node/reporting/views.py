@@ -8,8 +8,8 @@ from scipy import ndimage
 
 from prostate_node.pipeline.findings import Findings
 from prostate_node.pipeline.geometry import Array, Grid, Volume
-from prostate_node.pipeline.itk import resample
 from prostate_node.pipeline.models.preprocessing import STANDARD_B_VALUE, Zone
+from prostate_node.pipeline.resampling import resample
 from prostate_node.reporting import wording
 
 PANEL_PIXELS = 320

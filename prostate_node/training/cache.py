@@ -15,7 +15,6 @@ from prostate_node.pipeline.anatomy import (
 )
 from prostate_node.pipeline.errors import Declined, UnusableDiffusion, UsageError
 from prostate_node.pipeline.geometry import Array, Grid, Volume
-from prostate_node.pipeline.itk import resample
 from prostate_node.pipeline.keys import key_of
 from prostate_node.pipeline.models.bundle import Stage, load_anatomy
 from prostate_node.pipeline.models.manifest import read_manifest
@@ -23,6 +22,7 @@ from prostate_node.pipeline.models.plan import DIFFUSION_SAMPLING, Plan, Samplin
 from prostate_node.pipeline.models.preprocessing import over_gland_median
 from prostate_node.pipeline.models.unet import UNet
 from prostate_node.pipeline.region import crop_to_gland
+from prostate_node.pipeline.resampling import resample
 from prostate_node.training import cluster
 from prostate_node.training.data.cases import UNZONED, Case
 from prostate_node.training.parallel import each

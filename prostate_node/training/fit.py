@@ -15,6 +15,7 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader, Dataset
 
 from prostate_node.pipeline.geometry import Array
+from prostate_node.pipeline.hardware import has_bfloat16
 from prostate_node.training import cluster
 from prostate_node.training.checkpoint import Checkpoint
 from prostate_node.training.optimisers import Recipe
@@ -48,7 +49,7 @@ def fit(
     try:
         for images, shares in batches:
             torch.manual_seed(hash((seed, len(losses), cluster.rank())) % 2**32)  # For dropout.
-            with torch.autocast(device.type, torch.bfloat16, enabled=_has_bfloat16(device)):
+            with torch.autocast(device.type, torch.bfloat16, enabled=has_bfloat16(device)):
                 logits = model(images.to(device))
             loss = _loss(logits, shares.to(device), with_dice=recipe.dice_loss)
             network.zero_grad()
@@ -103,10 +104,3 @@ def _helpers(device: torch.device) -> int:
     """Processes that draw examples ahead. On a CPU they would only take cores from the network."""
     cores = len(os.sched_getaffinity(0)) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
     return min(max(cores - 1, 0), 16) if device.type == "cuda" else 0
-
-
-def _has_bfloat16(device: torch.device) -> bool:
-    """Where the processor only emulates it, bfloat16 is slower than float32."""
-    if device.type == "cuda":
-        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    return bool(torch.cpu._is_avx512_bf16_supported())

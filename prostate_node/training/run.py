@@ -14,10 +14,11 @@ import safetensors.torch
 import torch
 
 from prostate_node import __version__
+from prostate_node.pipeline.hardware import best_device
 from prostate_node.pipeline.keys import key_of
 from prostate_node.pipeline.models.manifest import Lineage, Member
 from prostate_node.pipeline.models.resnet import ResNet41
-from prostate_node.pipeline.models.unet import UNet, best_device
+from prostate_node.pipeline.models.unet import UNet
 from prostate_node.training.data.cases import Case, credits_of
 from prostate_node.training.fit import Example, fit
 from prostate_node.training.presets import OURS, Preset, Setting

@@ -7,10 +7,10 @@ import numpy as np
 
 from prostate_node.pipeline.errors import Declined, UnusableDiffusion, UsageError
 from prostate_node.pipeline.geometry import Volume
-from prostate_node.pipeline.itk import resample
 from prostate_node.pipeline.models.bundle import starter_anatomy
 from prostate_node.pipeline.models.manifest import STARTER
 from prostate_node.pipeline.models.preprocessing import STANDARD_B_VALUE
+from prostate_node.pipeline.resampling import resample
 from prostate_node.training.cache import gland_array
 from prostate_node.training.classifier import CANCERS_IN_A_PATIENT
 from prostate_node.training.data.cases import Case, write_case

@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from prostate_node.pipeline.geometry import Grid, Volume
-from prostate_node.pipeline.itk import read_volume, resample, to_itk, write_volume
+from prostate_node.pipeline.itk import read_volume, to_itk, write_volume
 from prostate_node.pipeline.models.plan import Sampling
+from prostate_node.pipeline.resampling import resample
 
 
 def triples(low, high):

@@ -9,7 +9,8 @@ import pydicom
 import pytest
 
 from prostate_node import api
-from prostate_node.pipeline.itk import read_volume, resample
+from prostate_node.pipeline.itk import read_volume
+from prostate_node.pipeline.resampling import resample
 from prostate_node.reporting.withdrawal import make_withdrawal
 from prostate_node.training.phantom import Tumour, make_phantom
 from prostate_node.training.phantom_dicom import phantom_study

@@ -28,17 +28,17 @@ from prostate_node.pipeline.models.manifest import (
 )
 from prostate_node.pipeline.models.plan import LesionPlan, Plan, SlicePlan
 from prostate_node.pipeline.models.resnet import ResNet41
+from prostate_node.pipeline.models.runner import N, Runner
 from prostate_node.pipeline.models.scorer import Scorer
-from prostate_node.pipeline.models.unet import UNet, best_device
+from prostate_node.pipeline.models.unet import UNet
 
 P = TypeVar("P")
-N = TypeVar("N", UNet, ResNet41)
 
 
 @dataclass(frozen=True)
 class Stage(Generic[P, N]):
     plan: P
-    networks: tuple[N, ...]
+    networks: tuple[Runner[N], ...]
     members: tuple[Member, ...]
 
 
@@ -109,7 +109,7 @@ def _load(
             network.load_state_dict(weights)
         except (RuntimeError, IndexError) as error:
             raise UsageError(f"{path} does not fit its plan: {MANIFEST} is damaged.") from error
-        networks.append(network.on(best_device()).eval())
+        networks.append(Runner(network))
     return Stage(entry.plan, tuple(networks), tuple(entry.members))
 
 

@@ -62,6 +62,10 @@ class ResNet41(nn.Module):
         self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         return self
 
+    def frozen_on(self, device: torch.device) -> Self:
+        """Still in float32: it is too small to gain from less, and the forest splits finely."""
+        return self.eval().on(device)
+
     def forward(self, slices: Tensor) -> Tensor:
         means, spreads = slices.new_tensor([self.plan.means, self.plan.spreads])[..., None, None]
         standard = ((slices - means) / spreads).contiguous(memory_format=torch.channels_last)

@@ -7,13 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from prostate_node.pipeline.geometry import Array
+from prostate_node.pipeline.hardware import has_bfloat16
 from prostate_node.pipeline.models.plan import Architecture
-
-
-def best_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
 def _block(
@@ -58,6 +56,13 @@ class UNet(nn.Module):
         """Move to `device`, in the memory layout that its convolutions are fastest in."""
         self.to(device, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
         return self
+
+    def frozen_on(self, device: torch.device) -> Self:
+        """Give up training for speed: norms go into their convolutions, and precision is halved."""
+        for block in list(self.eval().modules()):
+            if isinstance(block, nn.Sequential) and isinstance(block[1], nn.BatchNorm3d):
+                block[0], block[1] = fuse_conv_bn_eval(block[0], block[1]), nn.Identity()
+        return self.to(torch.bfloat16 if has_bfloat16(device) else torch.float32).on(device)
 
     def forward(self, images: Tensor) -> Tensor:
         skips = [self.stem(images.contiguous(memory_format=torch.channels_last_3d))]

@@ -9,7 +9,8 @@ import numpy as np
 from scipy import ndimage
 
 from prostate_node.pipeline.geometry import Grid, Volume, bounding_box
-from prostate_node.pipeline.itk import read_volume, resample
+from prostate_node.pipeline.itk import read_volume
+from prostate_node.pipeline.resampling import resample
 from prostate_node.training.data.cases import UNZONED, BadCase
 
 SUFFIXES = (".nii.gz", ".nii", ".mha", ".mhd", ".nrrd")

@@ -9,10 +9,10 @@ from prostate_node.pipeline.anatomy import Anatomy, segment_anatomy
 from prostate_node.pipeline.errors import Declined, UsageError
 from prostate_node.pipeline.findings import Gland, Lesion
 from prostate_node.pipeline.geometry import Array, Volume, bounding_box
-from prostate_node.pipeline.itk import resample
 from prostate_node.pipeline.measure import measure_gland, measure_lesion
 from prostate_node.pipeline.models.bundle import starter_anatomy
 from prostate_node.pipeline.models.preprocessing import GLAND_ADC_UM2_S, Zone, adc_factor
+from prostate_node.pipeline.resampling import resample
 from prostate_node.training.data.cases import UNZONED, Case
 from prostate_node.training.evaluation.agreement import Agreement, agreement
 from prostate_node.training.evaluation.matching import Detections

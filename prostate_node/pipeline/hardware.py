@@ -1,0 +1,38 @@
+"""Where tensors are worked on, and in what precision."""
+
+import logging
+from collections.abc import Callable
+from typing import TypeVar
+
+import torch
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+CPU = torch.device("cpu")
+# How torch and CUDA, and how cuDNN and cuBLAS, say it. Only torch has an error class for it.
+OUT_OF_MEMORY = ("out of memory", "ALLOC_FAILED", "ALLOCATION_FAILED")
+
+
+def best_device() -> torch.device:
+    return torch.device("cuda") if torch.cuda.is_available() else CPU
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """Where the processor only emulates it, bfloat16 is slower than float32."""
+    if device.type == "cuda":
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    return bool(torch.cpu._is_avx512_bf16_supported())
+
+
+def on_best_device(work: Callable[[torch.device], T]) -> T:
+    """Other programs may have filled the GPU. The study then takes longer, and is not lost."""
+    if (device := best_device()) != CPU:
+        try:
+            return work(device)
+        except RuntimeError as error:
+            if not any(words in str(error) for words in OUT_OF_MEMORY):
+                raise
+            log.warning("The GPU is out of memory, so this step runs on the CPU.")
+    return work(CPU)
