@@ -11,7 +11,7 @@ from prostate_node.pipeline.analysis import analyse
 from prostate_node.pipeline.choice import AUTOMATIC, SeriesChoice
 from prostate_node.pipeline.dicom.files import read_dataset
 from prostate_node.pipeline.dicom.purpose import says_prostate
-from prostate_node.pipeline.dicom.selection import select_exam
+from prostate_node.pipeline.dicom.selection import Selection, select_series
 from prostate_node.pipeline.dicom.studies import Study, open_studies
 from prostate_node.pipeline.errors import Declined, DeclinedProstate, UsageError
 from prostate_node.pipeline.exam import Exam, exam_from_volumes
@@ -81,7 +81,8 @@ def analyze_each(
         if psa is not None and len(studies) > 1:
             raise UsageError(f"A PSA is of one study, and the input holds {len(studies)}.")
         for study in studies:
-            yield analyze_study(study, Path(out, key_of(study.uid)), models, choice, order, started)
+            selection = select_series(study, models.series, choice)
+            yield analyze_study(selection, Path(out, key_of(study.uid)), models, order, started)
             started = perf_counter()
 
 
@@ -104,17 +105,9 @@ def analyze_volumes(
 
 
 def analyze_study(
-    study: Study, folder: Path, models: Bundle, choice: SeriesChoice, order: Order, started: float
+    selection: Selection, folder: Path, models: Bundle, order: Order, started: float
 ) -> Result:
-    read = partial(select_exam, study, models.series, choice)
-    return _run(read, folder, models, study, order, started)
-
-
-def decline_study(study: Study, folder: Path, models: Bundle, order: Order, reason: str) -> Result:
-    def refuse() -> Exam:
-        raise Declined(reason)
-
-    return _run(refuse, folder, models, study, order, perf_counter())
+    return _run(selection.require_exam, folder, models, selection.study, order, started)
 
 
 def _run(

@@ -8,10 +8,9 @@ import numpy as np
 import pydicom
 from pydicom.uid import generate_uid
 
-from prostate_node.pipeline.choice import AUTOMATIC
 from prostate_node.pipeline.dicom.arrival import judge_arrival
 from prostate_node.pipeline.dicom.inventory import take_inventory
-from prostate_node.pipeline.dicom.roles import classify
+from prostate_node.pipeline.dicom.selection import select_series
 from prostate_node.pipeline.dicom.studies import each_study
 
 
@@ -33,11 +32,11 @@ def as_study(images, folder):
 
 
 def inventory(study, model):
-    return take_inventory(study, classify(study, model))
+    return take_inventory(select_series(study, model))
 
 
 def arrival_of(study, model):
-    return judge_arrival(study, classify(study, model), AUTOMATIC)
+    return judge_arrival(select_series(study, model))
 
 
 def series(images, *numbers):

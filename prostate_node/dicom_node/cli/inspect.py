@@ -27,12 +27,12 @@ def inspect(
     """Show the role of each series, or part of one, and why."""
     from prostate_node.dicom_node.cli.show import say, show_table
     from prostate_node.pipeline.dicom.inventory import take_inventory
-    from prostate_node.pipeline.dicom.roles import classify
+    from prostate_node.pipeline.dicom.selection import select_series
     from prostate_node.pipeline.dicom.studies import each_study
     from prostate_node.pipeline.models.manifest import STARTER, load_series_model
 
     model = load_series_model(bundle or STARTER)
-    inventories = [take_inventory(study, classify(study, model)) for study in each_study(inputs)]
+    inventories = [take_inventory(select_series(study, model)) for study in each_study(inputs)]
     if as_json:
         rows = [{"study": each.key} | vars(row) for each in inventories for row in each.rows]
         typer.echo(json.dumps(rows, indent=2))

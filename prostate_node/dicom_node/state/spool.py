@@ -56,11 +56,14 @@ class Spool:
             return disk.free < reserves * min(RESERVE_BYTES, disk.total / 20)
         return disk.free < reserves * self._free_disk_mb * 2**20
 
+    def image_folder(self, study: str) -> Path:
+        return self.root.joinpath("images", study)
+
     def images(self, study: str) -> list[Path]:
-        return sorted((self.root / "images" / study).glob("*.dcm"))
+        return sorted(self.image_folder(study).glob("*.dcm"))
 
     def image(self, study: str, instance_uid: str) -> Path:
-        return self.root / "images" / study / f"{key_of(instance_uid)}.dcm"
+        return self.image_folder(study) / f"{key_of(instance_uid)}.dcm"
 
     def new_results(self, study: str) -> Path:
         """A folder for one attempt, so that none can overwrite what awaits delivery."""

@@ -12,10 +12,11 @@ from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
-from prostate_node.dicom_node.work.messages import REPORT, Report, Request
+from prostate_node.dicom_node.work.messages import REPORT, WAITING, ReadAhead, Report, Request
 from prostate_node.pipeline.errors import UsageError
 
 START_TIMEOUT_S = 300
+READ_AHEAD_TIMEOUT_S = 20
 
 
 class AnalysisFault(Exception):
@@ -39,6 +40,16 @@ class Analyser:
                 self._start()
             return self._ask(request, self._timeout_s)
 
+    def read_ahead(self, study: str) -> bool:
+        """If the child has nothing else to do. Returns whether it has now read all there is."""
+        if not self._one_at_a_time.acquire(blocking=False):
+            return False
+        try:
+            is_up = self._child.poll() is None
+            return is_up and self._ask(ReadAhead(study), READ_AHEAD_TIMEOUT_S).outcome != WAITING
+        finally:
+            self._one_at_a_time.release()
+
     def close(self) -> None:
         self._closed = True
         self._stop()
@@ -55,7 +66,7 @@ class Analyser:
         with suppress(BrokenPipeError), self._child:
             self._child.kill()
 
-    def _ask(self, request: Request | None, timeout_s: float) -> Report:
+    def _ask(self, request: Request | ReadAhead | None, timeout_s: float) -> Report:
         child = self._child
         assert child.stdin is not None
         assert child.stdout is not None

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pydantic import TypeAdapter
+from pydantic import ConfigDict, TypeAdapter, with_config
 
 from prostate_node.pipeline.choice import AUTOMATIC, SeriesChoice
 from prostate_node.pipeline.completeness import Completeness
@@ -27,6 +27,14 @@ class Request:
     """Do not analyse: write only the notice that it was not analysed, for this reason."""
 
 
+@with_config(ConfigDict(extra="forbid"))
+@dataclass(frozen=True)
+class ReadAhead:
+    """Read some of the headers of a study that is arriving. It is `WAITING` while more remain."""
+
+    study: str
+
+
 @dataclass(frozen=True)
 class Report:
     """The job queue stores these, so a new field needs a default."""
@@ -45,4 +53,5 @@ class Report:
     """For `WAITING`: when to look again, counted from the last image."""
 
 
-REQUEST, REPORT = TypeAdapter(Request), TypeAdapter(Report)
+REQUEST: TypeAdapter[Request | ReadAhead] = TypeAdapter(Request | ReadAhead)
+REPORT = TypeAdapter(Report)

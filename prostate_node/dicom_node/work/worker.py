@@ -1,5 +1,6 @@
 """Take studies off the queue: wait for more of them, or analyse them and fill the outbox."""
 
+import math
 import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -49,7 +50,7 @@ def working(settings: Settings, store: Store, name: str) -> Iterator[Jobs]:
         jobs = Jobs(database.jobs_url, name, worker.analyse, worker.finish)
         parts.callback(jobs.close)
         watch = Timer(lambda: jobs.take_over(heartbeats.alive()), beat_s)
-        parts.enter_context(running_timers([watch]))
+        parts.enter_context(running_timers([watch, Timer(worker.read_ahead)]))
         yield jobs
 
 
@@ -57,6 +58,19 @@ class Worker:
     def __init__(self, store: Store, analyser: Analyser) -> None:
         self._store, self._ledger, self._spool = store, store.ledger, store.spool
         self._analyser = analyser
+        self._read_up_to: dict[str, float] = {}
+
+    def read_ahead(self) -> None:
+        """Use the quiet time to read headers. A study that brings the analyser down is left be."""
+        arriving = {row.key: row.changes for row in self._ledger.in_quiet_time()}
+        self._read_up_to = {study: self._read_up_to.get(study, 0) for study in arriving}
+        if unread := [study for study in arriving if self._read_up_to[study] < arriving[study]]:
+            study = min(unread, key=self._read_up_to.__getitem__)
+            try:
+                if self._analyser.read_ahead(study):
+                    self._read_up_to[study] = arriving[study]
+            except AnalysisFault:
+                self._read_up_to[study] = math.inf
 
     def analyse(self, study: str, changes: int) -> Report:
         try:

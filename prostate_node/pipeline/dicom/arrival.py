@@ -4,15 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import permutations
 
-from prostate_node.pipeline.choice import SeriesChoice
 from prostate_node.pipeline.completeness import Completeness
 from prostate_node.pipeline.dicom.pairing import SMALL_FIELD_MM
-from prostate_node.pipeline.dicom.roles import Classified, Role
+from prostate_node.pipeline.dicom.roles import Role
 from prostate_node.pipeline.dicom.rules import is_computed
-from prostate_node.pipeline.dicom.selection import THICK_SLICE_MM, check_study, select_among
+from prostate_node.pipeline.dicom.selection import THICK_SLICE_MM, Selection
 from prostate_node.pipeline.dicom.stacks import Stack
-from prostate_node.pipeline.dicom.studies import Study
-from prostate_node.pipeline.errors import Declined
 from prostate_node.pipeline.exam import DiffusionPair, Scan
 from prostate_node.pipeline.geometry import Grid
 from prostate_node.pipeline.models.preprocessing import STANDARD_B_VALUE
@@ -33,23 +30,20 @@ class Arrival:
     """The T2, and the diffusion pair that an analysis would try first."""
 
 
-def judge_arrival(study: Study, entries: list[Classified], choice: SeriesChoice) -> Arrival:
-    try:
-        check_study(study)
-        exam = select_among(study, entries, choice)
-    except Declined as reason:
-        return Arrival(Completeness.LACKING, str(reason))
+def judge_arrival(selection: Selection) -> Arrival:
+    if not (exam := selection.exam):
+        return Arrival(Completeness.LACKING, selection.why_not)
     if not exam.diffusion:
         return Arrival(Completeness.LACKING, exam.why_no_diffusion, (exam.t2,))
 
     t2, pair = exam.t2, exam.diffusion[0]
     inputs = (t2, pair.adc, pair.high_b)
     chosen = {frame.series for scan in inputs for frame in scan.frames}
-    substitutes = " ".join(_substitutes(t2, pair, study.stacks))
+    substitutes = " ".join(_substitutes(t2, pair, selection.study.stacks))
     # Beside whole inputs, a broken series is a scan that was stopped and repeated.
     stacks = [
         entry.stack
-        for entry in entries
+        for entry in selection.entries
         if entry.role in INPUT_ROLES
         and entry.stack.grid.plane == "axial"
         and (substitutes or entry.stack.series in chosen)

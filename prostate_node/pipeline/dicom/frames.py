@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from datetime import datetime
 
 import numpy as np
-from pydicom.dataset import Dataset
 from pydicom.uid import (
     EnhancedMRImageStorage,
     LegacyConvertedEnhancedMRImageStorage,
@@ -99,8 +98,7 @@ ENHANCED_TECHNIQUES = {
 }
 
 
-def read_series(dataset: Dataset) -> Series:
-    tags = Tags(dataset)
+def read_series(tags: Tags) -> Series:
     number = tags.hint("SeriesNumber")
     return Series(
         tags.text("SeriesInstanceUID"),
@@ -109,18 +107,18 @@ def read_series(dataset: Dataset) -> Series:
     )
 
 
-def read_frames(file: File, dataset: Dataset, series: Series) -> list[Frame]:
+def read_frames(file: File, tags: Tags, series: Series) -> list[Frame]:
     """Raises `Unusable` if these are not MR slices with a known place."""
-    if dataset.get("SOPClassUID") not in MR_CLASSES:
+    if tags.text("SOPClassUID") not in MR_CLASSES:
         raise Unusable("not an MR image")
-    if not (series.uid and dataset.get("SOPInstanceUID")):
+    if not (series.uid and tags.text("SOPInstanceUID")):
         raise Unusable("no series or instance UID")
-    count = len(dataset.get("PerFrameFunctionalGroupsSequence") or [])
-    if (dataset.get("NumberOfFrames") or 1) != max(count, 1):
+    count = tags.frames_described
+    if (tags.number("NumberOfFrames") or 1) != max(count, 1):
         raise Unusable("frames without positions of their own")
     if not count:
-        return [_read_frame(file, Tags(dataset), None, series)]
-    return [_read_frame(file, Tags(dataset, index), index + 1, series) for index in range(count)]
+        return [_read_frame(file, tags, None, series)]
+    return [_read_frame(file, Tags(tags.dataset, n), n + 1, series) for n in range(count)]
 
 
 def _read_frame(file: File, tags: Tags, number: int | None, series: Series) -> Frame:

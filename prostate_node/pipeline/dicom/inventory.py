@@ -3,12 +3,9 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from prostate_node.pipeline.choice import AUTOMATIC, SeriesChoice
 from prostate_node.pipeline.dicom.frames import Series
 from prostate_node.pipeline.dicom.roles import Classified, Role
-from prostate_node.pipeline.dicom.selection import check_study, select_among
-from prostate_node.pipeline.dicom.studies import Study
-from prostate_node.pipeline.errors import Declined
+from prostate_node.pipeline.dicom.selection import Selection
 from prostate_node.pipeline.exam import Scan
 from prostate_node.pipeline.keys import key_of
 
@@ -32,12 +29,10 @@ class Inventory:
     """Why the study would be declined, or get no search for lesions."""
 
 
-def take_inventory(
-    study: Study, classified: list[Classified], choice: SeriesChoice = AUTOMATIC
-) -> Inventory:
-    chosen, problem = _first_choice(study, classified, choice)
+def take_inventory(selection: Selection) -> Inventory:
+    study, (chosen, problem) = selection.study, _first_choice(selection)
     parts = defaultdict(list)
-    for entry in classified:
+    for entry in selection.entries:
         parts[entry.stack.series, entry.role].append(entry)
     rows = [_row(series, role, entries, chosen) for (series, role), entries in parts.items()]
     rows += [
@@ -47,14 +42,9 @@ def take_inventory(
     return Inventory(key_of(study.uid), sorted(rows, key=lambda r: r.series_number or 0), problem)
 
 
-def _first_choice(
-    study: Study, entries: list[Classified], choice: SeriesChoice
-) -> tuple[dict[str, Scan], str | None]:
-    try:
-        check_study(study)
-        exam = select_among(study, entries, choice)
-    except Declined as reason:
-        return {}, str(reason)
+def _first_choice(selection: Selection) -> tuple[dict[str, Scan], str | None]:
+    if not (exam := selection.exam):
+        return {}, selection.why_not
     if not exam.diffusion:
         return {"t2": exam.t2}, exam.why_no_diffusion
     return {"t2": exam.t2} | vars(exam.diffusion[0]), None

@@ -1,9 +1,10 @@
 """Choose the series to analyse, or say why there are none."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from prostate_node.pipeline.choice import SeriesChoice
+from prostate_node.pipeline.choice import AUTOMATIC, SeriesChoice
 from prostate_node.pipeline.dicom.pairing import SMALL_FIELD_MM, fitted_maps, pair_up
 from prostate_node.pipeline.dicom.roles import Classified, Role, classify
 from prostate_node.pipeline.dicom.rules import COARSE_PIXEL_MM
@@ -22,12 +23,35 @@ MAX_STACKS = 1000
 WEIGHTED = (Role.DWI, Role.DWI_COMPUTED)
 
 
-def select_exam(study: Study, model: AppearanceModel, choice: SeriesChoice) -> Exam:
-    check_study(study)
-    return select_among(study, classify(study, model), choice)
+@dataclass(frozen=True)
+class Selection:
+    study: Study
+    entries: list[Classified]
+    exam: Exam | None
+    why_not: str = ""
+
+    def require_exam(self) -> Exam:
+        if self.exam is None:
+            raise Declined(self.why_not)
+        return self.exam
 
 
-def check_study(study: Study) -> None:
+def select_series(
+    study: Study, model: AppearanceModel, choice: SeriesChoice = AUTOMATIC
+) -> Selection:
+    entries = classify(study, model) if len(study.stacks) <= MAX_STACKS else []
+    return select_among(study, entries, choice)
+
+
+def select_among(study: Study, entries: list[Classified], choice: SeriesChoice) -> Selection:
+    try:
+        _check_study(study)
+        return Selection(study, entries, _choose(study, entries, choice))
+    except Declined as reason:
+        return Selection(study, entries, None, str(reason))
+
+
+def _check_study(study: Study) -> None:
     """Decline what no choice of series could mend."""
     for attribute, spellings in study.identity.items():
         if len(spellings) > 1:
@@ -36,7 +60,7 @@ def check_study(study: Study) -> None:
         raise Declined(f"The study has more than {MAX_STACKS:,} series or parts of series.")
 
 
-def select_among(study: Study, entries: list[Classified], choice: SeriesChoice) -> Exam:
+def _choose(study: Study, entries: list[Classified], choice: SeriesChoice) -> Exam:
     t2s = _candidates(entries, [Role.T2_AXIAL], choice.t2)
     adcs = _candidates(entries, [Role.ADC], choice.adc)
     weighted = _candidates(entries, WEIGHTED, choice.high_b)

@@ -1,25 +1,19 @@
 """Sort files into studies, by their headers alone."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from pydicom.dataset import Dataset
-
-from prostate_node.pipeline.dicom.files import File, open_files, read_datasets, size_of
+from prostate_node.pipeline.dicom.files import File, open_files, size_of
 from prostate_node.pipeline.dicom.frames import (
-    MR_CLASSES,
     Frame,
     Series,
     Unusable,
-    read_frames,
-    read_series,
 )
+from prostate_node.pipeline.dicom.headers import IDENTITY, Header, read_headers
 from prostate_node.pipeline.dicom.stacks import Stack, split_series
-from prostate_node.pipeline.dicom.tags import Tags
 from prostate_node.pipeline.errors import UsageError
 
 
@@ -38,22 +32,22 @@ class Study:
 @dataclass
 class _Pile:
     series: dict[str, Series] = field(default_factory=dict)
-    frames: dict[str, dict[str, list[Frame]]] = field(default_factory=lambda: defaultdict(dict))
+    frames: dict[str, dict[str, Sequence[Frame]]] = field(default_factory=lambda: defaultdict(dict))
     left_out: dict[Series, str] = field(default_factory=dict)
     identity: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
     samples: dict[str, File] = field(default_factory=dict)
 
-    def add(self, file: File, dataset: Dataset) -> None:
-        series = read_series(dataset)
-        series = self.series.setdefault(series.uid, series)
-        if dataset.get("SOPClassUID") in MR_CLASSES:
+    def add(self, header: Header) -> None:
+        file, frames = header.file, header.frames
+        series = self.series.setdefault(header.series.uid, header.series)
+        if header.is_mr:
             self.samples.setdefault(series.uid, file)
-        try:
-            frames = read_frames(file, dataset, series)
-        except Unusable as error:
-            self.left_out[series] = str(error)
+        if header.unusable:
+            self.left_out[series] = header.unusable
             return
-        for attribute, value in _read_identity(dataset).items():
+        if series != header.series:  # As when a workstation has renamed some of its images.
+            frames = tuple(replace(frame, series=series) for frame in frames)
+        for attribute, value in zip(IDENTITY, header.identity, strict=True):
             self.identity[attribute] |= {value} - {""}
         instances, uid = self.frames[series.uid], frames[0].sop_instance_uid
         # Of two copies, the shorter may be one that was cut off.
@@ -95,20 +89,11 @@ def read_studies(files: Iterable[File]) -> list[Study]:
 
     A slice lost that way leaves a gap in its stack, which is noticed if the stack is needed.
     """
+    return sort_into_studies(read_headers(files))
+
+
+def sort_into_studies(headers: Iterable[Header]) -> list[Study]:
     piles: dict[str, _Pile] = defaultdict(_Pile)
-    for file, dataset in read_datasets(files):
-        with suppress(Exception):  # pydicom parses each value, and so fails, only on its first use.
-            if uid := Tags(dataset).text("StudyInstanceUID"):
-                piles[uid].add(file, dataset)
+    for header in headers:
+        piles[header.study_uid].add(header)
     return [pile.as_study(uid) for uid, pile in piles.items()]
-
-
-def _read_identity(dataset: Dataset) -> dict[str, str]:
-    tags = Tags(dataset)
-    # Workstations change letter case and drop titles, middle names and other scripts.
-    alphabetic = tags.text("PatientName").strip("=").split("=")[0]
-    return {
-        "patient ID": tags.text("PatientID").casefold(),
-        "patient name": re.sub(r"\W", "", "".join(alphabetic.split("^")[:2])).casefold(),
-        "birth date": re.sub(r"\D", "", tags.text("PatientBirthDate")).lstrip("0"),
-    }

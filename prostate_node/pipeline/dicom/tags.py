@@ -1,12 +1,13 @@
 """One frame's attributes, wherever classic or Enhanced MR keeps them."""
 
 import math
-from collections.abc import Iterator, Sequence
-from functools import cache
+from collections.abc import Sequence
+from functools import cache, lru_cache
 from typing import Any
 
+from pydicom.dataelem import DataElement, RawDataElement, convert_raw_data_element
 from pydicom.dataset import Dataset
-from pydicom.tag import BaseTag, Tag
+from pydicom.tag import Tag
 
 # The functional groups that are read (PS3.3 C.7.6.16 and C.8.13.5).
 GROUPS = (
@@ -23,11 +24,47 @@ GROUPS = (
     "UnassignedPerFrameConvertedAttributesSequence",
     "UnassignedSharedConvertedAttributesSequence",
 )
+LONGEST_REMEMBERED_BYTES = 256
 
 
 @cache
-def _tag(keyword: str) -> BaseTag:
-    return Tag(keyword)
+def _tag(keyword: str) -> int:
+    return int(Tag(keyword))
+
+
+def _values_of(element: DataElement) -> tuple[Any, ...]:
+    if element.is_empty:
+        return ()
+    return tuple(element.value) if element.VM > 1 or element.VR == "SQ" else (element.value,)
+
+
+@lru_cache(maxsize=4096)
+def _parsed(raw: tuple[Any, ...], *encodings: str) -> tuple[Any, ...]:
+    """Parsing is most of what a header costs, and the images of a series repeat most values."""
+    element = RawDataElement(Tag(raw[0]), *raw[1:])
+    return _values_of(convert_raw_data_element(element, encoding=list(encodings)))
+
+
+class _Layer:
+    def __init__(self, dataset: Dataset) -> None:
+        self._dataset, encoding = dataset, dataset.original_character_set
+        self._encodings = [encoding] if isinstance(encoding, str) else encoding
+        self._elements = dict(zip(map(int, dataset.keys()), dataset.values(), strict=True))
+
+    def values(self, tag: int) -> tuple[Any, ...]:
+        if (element := self._elements.get(tag)) is None:
+            return ()
+        if isinstance(element, RawDataElement) and element.length <= LONGEST_REMEMBERED_BYTES:
+            _, vr, length, value, _, implicit, little_endian, *_ = element
+            # Without a VR, what a private value means depends on who created its block.
+            if all(self._encodings) and not (vr in (None, "UN") and element.tag.is_private):
+                raw = (tag, vr, length, value, 0, implicit, little_endian)
+                return _parsed(raw, *self._encodings)
+        return _values_of(self._dataset[tag])
+
+    def items(self, keyword: str) -> Sequence[Dataset]:
+        """Of a sequence, without copying it: there can be one for each of 10,000 frames."""
+        return (_tag(keyword) in self._elements and self._dataset[keyword].value) or ()
 
 
 class Tags:
@@ -38,20 +75,25 @@ class Tags:
     """
 
     def __init__(self, dataset: Dataset, frame: int = 0) -> None:
-        self.dataset = dataset
-        own = dataset.get("PerFrameFunctionalGroupsSequence") or []
-        shared = dataset.get("SharedFunctionalGroupsSequence") or []
-        holders = [*own[frame : frame + 1], *shared[:1]]
-        self._layers = [*_groups(holders), *holders, dataset]
+        self.dataset, top = dataset, _Layer(dataset)
+        own = top.items("PerFrameFunctionalGroupsSequence")
+        shared = top.items("SharedFunctionalGroupsSequence")
+        holders = [*map(_Layer, [*own[frame : frame + 1], *shared[:1]])]
+        groups = [_Layer(each) for h in holders for name in GROUPS for each in h.items(name)[:1]]
+        self._layers = [*groups, *holders, top]
+        self.frames_described = len(own)
 
-    def values(self, *keywords: str) -> list[Any]:
+    def values(self, *keywords: str) -> tuple[Any, ...]:
         """The values of the first of these attributes to have any."""
         for tag in map(_tag, keywords):
             for layer in self._layers:
-                if tag in layer and not (element := layer[tag]).is_empty:
-                    many = element.VM > 1 or element.VR == "SQ"
-                    return list(element.value) if many else [element.value]
-        return []
+                if values := layer.values(tag):
+                    return values
+        return ()
+
+    def private(self, tag: int) -> Any:
+        """The first value in the data set itself, or None."""
+        return next(iter(self._layers[-1].values(tag)), None)
 
     def text(self, *keywords: str) -> str:
         return "\\".join(map(str, self.values(*keywords))).strip()
@@ -83,9 +125,3 @@ class Tags:
             for mapping in maps
             for unit in mapping.values("MeasurementUnitsCodeSequence")
         ]
-
-
-def _groups(holders: Sequence[Dataset]) -> Iterator[Dataset]:
-    for holder in holders:
-        for keyword in GROUPS:
-            yield from (holder.get(keyword) or [])[:1]

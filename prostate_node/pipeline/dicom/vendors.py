@@ -5,8 +5,6 @@ import struct
 from dataclasses import dataclass
 from typing import Any
 
-from pydicom.tag import Tag
-
 from prostate_node.pipeline.dicom.tags import Tags
 
 MAX_B_VALUE = 20_000
@@ -26,11 +24,8 @@ class PrivateTag:
 
     def read(self, tags: Tags) -> Any:
         """The first value, or None."""
-        tag = Tag(self.group, self._block(tags) << 8 | self.offset)
-        if tag.element < 0x1000 or tag not in tags.dataset or tags.dataset[tag].is_empty:
-            return None
-        element = tags.dataset[tag]
-        return element.value[0] if element.VM > 1 else element.value
+        block = self._block(tags)
+        return tags.private(self.group << 16 | block << 8 | self.offset) if block else None
 
     def number(self, tags: Tags) -> float | None:
         try:
@@ -46,13 +41,13 @@ class PrivateTag:
     def _block(self, tags: Tags) -> int:
         """The creator's block. Anonymisers drop creators; then it is the first, if unclaimed."""
         for block in range(0x10, 0x18):
-            creator = tags.dataset.get(self.group << 16 | block)
-            if creator is not None and self.creator.upper() == str(creator.value).strip().upper():
+            creator = tags.private(self.group << 16 | block)
+            if creator and self.creator.upper() == str(creator).strip().upper():
                 return block
-        claimed = tags.dataset.get(self.group << 16 | 0x10)
+        claimed = tags.private(self.group << 16 | 0x10)
         maker = tags.text("Manufacturer").upper()
         other_maker = self.maker not in maker and any(name in maker for name in MAKERS)
-        return 0 if other_maker or (claimed is not None and claimed.value) else 0x10
+        return 0 if other_maker or claimed else 0x10
 
 
 MAKERS = ("SIEMENS", "GE ", "PHILIPS", "UIH", "CANON", "TOSHIBA")

@@ -5,6 +5,8 @@ from copy import deepcopy
 from functools import cache
 from typing import Concatenate, Generic, ParamSpec, TypeVar
 
+import torch
+
 from prostate_node.pipeline.geometry import Array
 from prostate_node.pipeline.hardware import on_best_device
 from prostate_node.pipeline.models.resnet import ResNet41
@@ -16,7 +18,9 @@ P = ParamSpec("P")
 
 class Runner(Generic[N]):
     def __init__(self, network: N) -> None:
-        self._copy_on = cache(lambda device: deepcopy(network).frozen_on(device))
+        self._copy_on: Callable[[torch.device], N] = cache(
+            lambda device: deepcopy(network).frozen_on(device)
+        )
         on_best_device(self._copy_on)
 
     def run(

@@ -60,8 +60,10 @@ class UNet(nn.Module):
     def frozen_on(self, device: torch.device) -> Self:
         """Give up training for speed: norms go into their convolutions, and precision is halved."""
         for block in list(self.eval().modules()):
-            if isinstance(block, nn.Sequential) and isinstance(block[1], nn.BatchNorm3d):
-                block[0], block[1] = fuse_conv_bn_eval(block[0], block[1]), nn.Identity()
+            match list(block.children()):
+                case [nn.Conv3d() as convolution, nn.BatchNorm3d() as norm, _]:
+                    block.add_module("0", fuse_conv_bn_eval(convolution, norm))
+                    block.add_module("1", nn.Identity())
         return self.to(torch.bfloat16 if has_bfloat16(device) else torch.float32).on(device)
 
     def forward(self, images: Tensor) -> Tensor:

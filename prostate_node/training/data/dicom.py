@@ -15,8 +15,8 @@ from pydicom.dataset import Dataset
 from prostate_node import PRODUCT
 from prostate_node.pipeline.choice import SeriesChoice
 from prostate_node.pipeline.dicom.files import File, read_dataset, read_datasets
-from prostate_node.pipeline.dicom.roles import Role, classify
-from prostate_node.pipeline.dicom.selection import check_study, select_among
+from prostate_node.pipeline.dicom.roles import Role
+from prostate_node.pipeline.dicom.selection import select_among, select_series
 from prostate_node.pipeline.dicom.studies import Study, read_studies
 from prostate_node.pipeline.dicom.tags import Tags
 from prostate_node.pipeline.exam import Exam
@@ -112,15 +112,15 @@ def _read(files: _Files, patient: str) -> Contents:
 
 def _select(study: Study, segments: list[_Segment]) -> Exam:
     """As the node would, but of two axial T2s the one that the labels were drawn on."""
-    check_study(study)
-    entries = classify(study, load_series_model())
+    entries = select_series(study, load_series_model()).entries
     t2s = {e.stack.series.uid: e.stack.series.number for e in entries if e.role == Role.T2_AXIAL}
     cited = [
         t2s.get(series.get("SeriesInstanceUID"))
         for segment in sorted(segments, key=lambda segment: segment.rank, reverse=True)
         for series in segment.seg.get("ReferencedSeriesSequence") or []
     ]
-    return select_among(study, entries, SeriesChoice(t2=next(filter(None, cited), None)))
+    choice = SeriesChoice(t2=next(filter(None, cited), None))
+    return select_among(study, entries, choice).require_exam()
 
 
 def _segments(file: File) -> Iterator[_Segment]:

@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from prostate_node.dicom_node.duties.retention import DAY_S, sweep
-from prostate_node.dicom_node.work import analyser_child
+from prostate_node.dicom_node.work import analyst
 from prostate_node.dicom_node.work.analyser import AnalysisFault
 from prostate_node.dicom_node.work.messages import CRASHED, FAILED, Report
 from prostate_node.dicom_node.work.worker import Worker
@@ -22,12 +22,10 @@ class Bench:
     """A node without its network, queue or child process."""
 
     def __init__(self, settings, store, models, clock):
-        self.settings, self.store, self.models, self.clock = settings, store, models, clock
+        self.settings, self.store, self.clock = settings, store, clock
+        self.analyse = analyst.Analyst(store.spool, models).answer
         self.worker = Worker(store, analyser=self)
         store.policies.publish(settings.policy)
-
-    def analyse(self, request):
-        return analyser_child.answer(request, self.store.spool, self.models)
 
     def send(self, images):
         self.key = spool_images(images, self.store, self.settings)
@@ -66,7 +64,7 @@ def test_a_whole_study_waits_30_seconds_and_only_a_change_of_inputs_is_analysed_
     assert node.deliver()
 
     with monkeypatch.context() as patch:
-        patch.delattr(analyser_child, "analyze_study")
+        patch.delattr(analyst, "analyze_study")
         node.send(load(node.store.spool.root / "results"))
         assert node.after(0) == ("complete", 1)
         node.send(images[:30] + new_series(series(images, 1), 9, EchoTime=10, RepetitionTime=500))

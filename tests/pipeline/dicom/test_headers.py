@@ -7,9 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydicom.tag import Tag
 
-from prostate_node.pipeline.choice import AUTOMATIC
 from prostate_node.pipeline.dicom.files import read_dataset
-from prostate_node.pipeline.dicom.selection import select_exam
+from prostate_node.pipeline.dicom.selection import select_series
 from prostate_node.pipeline.dicom.studies import each_study, read_studies
 from prostate_node.pipeline.dicom.tags import Tags
 from prostate_node.pipeline.dicom.vendors import read_b_value
@@ -76,7 +75,7 @@ def read_t2(folder, series_model):
     for study in read_studies(sorted(folder.iterdir())):
         inventory(study, series_model)
         with contextlib.suppress(Declined):
-            scan = select_exam(study, series_model, AUTOMATIC).t2
+            scan = select_series(study, series_model).require_exam().t2
             scan.read()
             slice_stand_ins(
                 scan, Maker(copy_header(read_dataset(scan.frames[0].file)), Revision("", 1, None))

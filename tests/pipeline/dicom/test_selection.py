@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from prostate_node.pipeline.choice import AUTOMATIC, SeriesChoice
-from prostate_node.pipeline.dicom.selection import select_exam
+from prostate_node.pipeline.dicom.selection import select_series
 from prostate_node.pipeline.dicom.studies import each_study
 from prostate_node.pipeline.errors import Declined
 from tests.support import forms
@@ -26,9 +26,9 @@ T2, DWI, ADC = 1, 2, 3
 
 @pytest.fixture
 def select(series_model, tmp_path):
-    return lambda images, choice=AUTOMATIC: select_exam(
+    return lambda images, choice=AUTOMATIC: select_series(
         as_study(images, tmp_path), series_model, choice
-    )
+    ).require_exam()
 
 
 @pytest.fixture
