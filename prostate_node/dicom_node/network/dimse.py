@@ -4,6 +4,7 @@ import socket
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -34,6 +35,7 @@ from prostate_node.dicom_node.network.wire import (
     hang_up,
     new_entity,
     socket_of,
+    take_stores,
 )
 from prostate_node.dicom_node.settings import Limits, Peer, Source
 from prostate_node.pipeline.dicom.frames import MR_CLASSES
@@ -113,9 +115,9 @@ class DimseRemote:
         model, classes = (GET, (*MR_CLASSES, *BESIDE_MR)) if gets else (MOVE, ())
         contexts = [_context(model), *(build_context(each, [*SYNTAXES]) for each in classes)]
         roles = [build_role(each, scp_role=True) for each in classes]
-        on_store = (evt.EVT_C_STORE, store_status, [self._title, keep])
         failures = []
-        with self._associated(contexts, [on_store], roles) as link:
+        with self._associated(contexts, roles=roles) as link:
+            take_stores(link, partial(store_status, self._title, keep), classes)
             link.dimse_timeout = link.network_timeout = RETRIEVE_TIMEOUT_S
             for series_uid in series_uids:
                 keys = {"StudyInstanceUID": study_uid, "SeriesInstanceUID": series_uid}

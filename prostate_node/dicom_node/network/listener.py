@@ -6,8 +6,9 @@ import time
 from collections import Counter, deque
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
+from functools import partial
+from io import BytesIO
 
-from pydicom.dataset import Dataset
 from pynetdicom import AllStoragePresentationContexts, build_context, evt
 from pynetdicom.association import Association
 from pynetdicom.events import Event
@@ -24,13 +25,14 @@ from prostate_node.dicom_node.network.received import (
     store_status,
 )
 from prostate_node.dicom_node.network.tls import server_context
-from prostate_node.dicom_node.network.wire import Wires, hang_up, new_entity, socket_of
+from prostate_node.dicom_node.network.wire import Wires, hang_up, new_entity, socket_of, take_stores
 from prostate_node.dicom_node.settings import Limits, ListenerSettings
 from prostate_node.pipeline.errors import UsageError
 
 log = logging.getLogger(__name__)
 
-SERVED = {Verification} | {context.abstract_syntax for context in AllStoragePresentationContexts}
+STORED = {str(context.abstract_syntax) for context in AllStoragePresentationContexts}
+SERVED = STORED | {Verification}
 UNKNOWN_CALLER, WRONG_TITLE, BUSY = "unknown caller", "wrong called title", "too many associations"
 REJECTIONS = {UNKNOWN_CALLER: (1, 1, 3), WRONG_TITLE: (1, 1, 7), BUSY: (2, 3, 2)}  # PS3.8 9.3.4
 REJECTIONS_NOTED_A_MINUTE = 60
@@ -85,7 +87,6 @@ class Listener:
             *self._wires.handlers,
             (evt.EVT_REQUESTED, self._on_request),
             (evt.EVT_DATA_RECV, self._on_data),
-            (evt.EVT_C_STORE, self._on_store),
             (evt.EVT_N_EVENT_REPORT, on_report, [on_commitment]),
             (evt.EVT_CONN_CLOSE, lambda event: self._end(event.assoc)),
         ]
@@ -140,6 +141,7 @@ class Listener:
             association.kill()
         else:
             association.acceptor.supported_contexts = contexts or []
+            take_stores(association, partial(self._on_store, visit), STORED)
             self._audit("association opened", caller=calling, address=visit.address)
 
     def _contexts(self, visit: _Visit, wanted: set[str]) -> list[PresentationContext] | None:
@@ -181,18 +183,16 @@ class Listener:
         if visit := self._visits.get(event.assoc):
             visit.heard_at = time.monotonic()
 
-    def _on_store(self, event: Event) -> int | Dataset:
-        visit = self._visits[event.assoc]
-
+    def _on_store(self, visit: _Visit, start: bytes, data: BytesIO) -> tuple[int, str]:
         def keep(received: Received) -> None:
             visit.last_study = received.study
             visit.studies.add(received.study)
             self._keep(received)
 
-        status = store_status(event, visit.caller, keep)
+        status, comment = store_status(visit.caller, keep, start, data)
         for counts in (visit.objects, self.counts):
             counts["stored" if status == SUCCESS else "refused"] += 1
-        return status
+        return status, comment
 
     def _end(self, association: Association) -> None:
         if (visit := self._visits.pop(association, None)) and visit.objects:

@@ -5,15 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from io import BytesIO
 from math import prod
-from typing import cast
 
 from pydicom import uid
 from pydicom.dataset import Dataset
 from pydicom.filereader import read_partial
 from pynetdicom import ALL_TRANSFER_SYNTAXES
-from pynetdicom.dimse_primitives import C_STORE
-from pynetdicom.dsutils import encode_file_meta
-from pynetdicom.events import Event
 
 from prostate_node.dicom_node.logs import name_error
 from prostate_node.dicom_node.network.wire import Overflow
@@ -106,26 +102,17 @@ def _value(header: Dataset, keyword: str) -> object:
         return None
 
 
-def store_status(event: Event, sender: str, keep: Keep) -> int | Dataset:
+def store_status(sender: str, keep: Keep, start: bytes, data: BytesIO) -> tuple[int, str]:
     """The answer to a C-STORE request, which is success only once `keep` has returned."""
     try:
-        keep(_read_request(event, sender))
+        if isinstance(data, Overflow):
+            raise Refused(data.why)
+        keep(describe(sender, start, data.getbuffer()))
     except Refused as error:
         refusal = error
     except Exception as error:  # noqa: BLE001 - whatever the cause, the sender must keep its copy
         refusal = Refused(f"it could not be stored ({name_error(error)})")
     else:
-        return SUCCESS
+        return SUCCESS, ""
     log.warning("Refused an object from %s: %s", sender, refusal)
-    status = Dataset()
-    status.Status = refusal.status
-    status.ErrorComment = str(refusal).partition(" (")[0][:64]
-    return status
-
-
-def _read_request(event: Event, sender: str) -> Received:
-    stream = cast(C_STORE, event.request).DataSet
-    if isinstance(stream, Overflow):
-        raise Refused(stream.why)
-    meta = bytes(128) + b"DICM" + encode_file_meta(event.file_meta)
-    return describe(sender, meta, stream.getbuffer() if stream else b"")
+    return refusal.status, str(refusal).partition(" (")[0]

@@ -1,13 +1,14 @@
-"""Bounds on what a peer can cost us. Only this module reaches inside pynetdicom.
+"""Bounds on what a peer can cost us, in memory and time. Only this reaches inside pynetdicom.
 
-Left alone, pynetdicom believes any declared length, holds messages of any size, and waits for
-ever on a peer that stalls within a PDU.
+Left alone, pynetdicom believes any declared length, holds messages of any size, waits for ever on
+a peer that stalls within a PDU, and sleeps for milliseconds between one image and the next.
 """
 
 import select
 import socket
 import struct
 import time
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from io import BytesIO
 from ssl import SSLSocket
@@ -17,8 +18,13 @@ from weakref import WeakSet
 from pynetdicom import _config, evt
 from pynetdicom.ae import ApplicationEntity
 from pynetdicom.association import Association
+from pynetdicom.dimse import DIMSEServiceProvider
+from pynetdicom.dimse_messages import DIMSEMessage
 from pynetdicom.events import Event, EventHandlerType
+from pynetdicom.pdu_primitives import P_DATA
 from pynetdicom.transport import AssociationSocket
+
+from prostate_node.dicom_node.network.commands import StoreRequest, read_store_request
 
 CONNECT_TIMEOUT_S = 10
 REPLY_TIMEOUT_S = 30
@@ -30,6 +36,11 @@ LARGEST_COMMAND_BYTES = 2**16
 # An object below this size is never turned away for what other associations hold.
 SMALL_OBJECT_BYTES = 16 * 2**20
 MESSAGES_AHEAD = 4
+# PS3.8 E.2: the bits of a fragment's first byte, and the bytes that a PDU adds to it.
+COMMAND, LAST, FRAGMENT_OVERHEAD = 1, 2, 6
+
+OnStore = Callable[[bytes, BytesIO], tuple[int, str]]
+"""From the start of a DICOM file and its data set, to a status and a comment."""
 
 _config.LOG_HANDLER_LEVEL = "none"
 _config.LOG_RESPONSE_IDENTIFIERS = _config.LOG_REQUEST_IDENTIFIERS = False
@@ -93,6 +104,7 @@ class Wires:
             connection.settimeout(IDLE_TIMEOUT_S)
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             transport.__class__ = _Transport
+            association.dul._run_loop_delay = 1e-5  # It waits in `_Transport.ready` instead.
             # pynetdicom leaves a socket open if it fails to shut it down.
             association.bind(evt.EVT_CONN_CLOSE, lambda _: connection.close())
         if association.is_requestor:
@@ -136,14 +148,15 @@ def _is_ahead(association: Association) -> bool:
 class _Transport(AssociationSocket):
     @property
     def ready(self) -> bool:
-        """By `poll`, since `select` fails on a file descriptor above 1,023."""
+        """Waits a millisecond. By `poll`, since `select` fails on a descriptor above 1,023."""
         connection = self.socket
         if not (connection and self._is_connected):
+            time.sleep(0.001)
             return False
         if connection.fileno() < 0 or (isinstance(connection, SSLSocket) and connection.pending()):
             return True
         (poller := select.poll()).register(connection, select.POLLIN)
-        return bool(poller.poll(0))
+        return bool(poller.poll(1))
 
     def recv(self, nr_bytes: int) -> bytearray:
         if nr_bytes > (LARGEST_PDU_BYTES if self.assoc.is_established else PDU_BYTES):
@@ -155,6 +168,57 @@ class _Transport(AssociationSocket):
             if time.monotonic() > deadline:
                 raise TimeoutError("the PDU is too slow")
         return data
+
+
+def take_stores(association: Association, on_store: OnStore, classes: Collection[str]) -> None:
+    """Answer C-STOREs on these SOP classes' contexts, in the thread that reads them."""
+    stores = _Stores(association.dimse, on_store, classes)
+    association.dimse.receive_primitive = stores.receive  # type: ignore[method-assign]
+
+
+class _Stores:
+    """Gathers fragments in `dimse.message`, where `Wires` bounds them. Other messages pass on."""
+
+    def __init__(
+        self, dimse: DIMSEServiceProvider, on_store: OnStore, classes: Collection[str]
+    ) -> None:
+        self._dimse, self._pass_on = dimse, dimse.receive_primitive
+        self._on_store, self._classes = on_store, classes
+        self._under_way: tuple[StoreRequest, int, str] | None = None
+
+    def receive(self, primitive: P_DATA) -> None:
+        for context_id, fragment in primitive.presentation_data_value_list:
+            message = self._dimse.message = self._dimse.message or DIMSEMessage()
+            is_command, is_last = fragment[0] & COMMAND, fragment[0] & LAST
+            if is_command and is_last:
+                self._begin(message.encoded_command_set.getvalue() + fragment[1:], context_id)
+            if not self._under_way:
+                self._pass_on(_primitive(context_id, fragment))
+            elif not is_command and message.data_set:
+                message.data_set.write(memoryview(fragment)[1:])
+                if is_last:
+                    self._answer(*self._under_way, message.data_set)
+
+    def _begin(self, command: bytes, context_id: int) -> None:
+        context, self._under_way = self._dimse.assoc._accepted_cx.get(context_id), None
+        is_ours = context and context.abstract_syntax in self._classes
+        if context and is_ours and (request := read_store_request(command)):
+            self._under_way = request, context_id, context.transfer_syntax[0]
+
+    def _answer(self, request: StoreRequest, context_id: int, syntax: str, data: BytesIO) -> None:
+        self._under_way = self._dimse.message = None
+        response = request.response(*self._on_store(request.file_start(syntax), data))
+        room = max((self._dimse.maximum_pdu_size or PDU_BYTES) - FRAGMENT_OVERHEAD, 1)
+        for start in range(0, len(response), room):
+            flags = COMMAND | LAST * (start + room >= len(response))
+            fragment = bytes([flags]) + response[start : start + room]
+            self._dimse.dul.send_pdu(_primitive(context_id, fragment))
+
+
+def _primitive(context_id: int, fragment: bytes) -> P_DATA:
+    primitive = P_DATA()
+    primitive.presentation_data_value_list.append((context_id, fragment))
+    return primitive
 
 
 def _keep_replies_from_reactor(association: Association) -> None:
