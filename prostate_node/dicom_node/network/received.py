@@ -7,12 +7,12 @@ from io import BytesIO
 from math import prod
 
 from pydicom import uid
-from pydicom.dataset import Dataset
 from pydicom.filereader import read_partial
 from pynetdicom import ALL_TRANSFER_SYNTAXES
 
 from prostate_node.dicom_node.logs import name_error
 from prostate_node.dicom_node.network.wire import Overflow
+from prostate_node.pipeline.dicom.tags import Tags
 from prostate_node.pipeline.keys import key_of
 
 log = logging.getLogger(__name__)
@@ -80,8 +80,8 @@ def describe(sender: str, *file: bytes | memoryview) -> Received:
     if uid.DeflatedExplicitVRLittleEndian.encode() in start:
         raise Refused("it is deflated", CANNOT_UNDERSTAND)
     try:
-        header = read_partial(BytesIO(start), lambda tag, *_: tag > COLUMNS, force=True)
-        study, sop_class, instance = (str(header.get(keyword) or "").strip() for keyword in UIDS)
+        header = Tags(read_partial(BytesIO(start), _is_past_columns, force=True))
+        study, sop_class, instance = map(header.text, UIDS)
     except Exception:  # noqa: BLE001 - on damaged bytes pydicom raises errors of every kind
         raise Refused("its header is damaged or too long", CANNOT_UNDERSTAND) from None
     if not (study and sop_class and instance):
@@ -94,10 +94,14 @@ def describe(sender: str, *file: bytes | memoryview) -> Received:
     return Received(key_of(study), identity, sender, sop_class, instance, pixels, file)
 
 
-def _value(header: Dataset, keyword: str) -> object:
+def _is_past_columns(tag: int, _vr: str | None, _length: int) -> bool:
+    return int(tag) > COLUMNS  # A tag's own comparison is ten times slower.
+
+
+def _value(header: Tags, keyword: str) -> object:
     """Damage here is for the analysis to judge."""
     try:
-        return header.get(keyword)
+        return next(iter(header.values(keyword)), None)
     except Exception:  # noqa: BLE001 - pydicom parses each value on its first use
         return None
 

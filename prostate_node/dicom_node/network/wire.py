@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from io import BytesIO
+from queue import Empty
 from ssl import SSLSocket
 from typing import Any
 from weakref import WeakSet
@@ -109,6 +110,8 @@ class Wires:
             association.bind(evt.EVT_CONN_CLOSE, lambda _: connection.close())
         if association.is_requestor:
             _keep_replies_from_reactor(association)
+        else:
+            _let_reactor_sleep(association)
 
     def _on_data(self, event: Event) -> None:
         _acknowledge_at_once(event)
@@ -225,6 +228,18 @@ def _keep_replies_from_reactor(association: Association) -> None:
     """On a busy machine its reactor can take a reply meant for the caller, and throw it away."""
     get_msg = association.dimse.get_msg
     association.dimse.get_msg = lambda block=False: get_msg(True) if block else (None, None)  # type: ignore[method-assign]
+
+
+def _let_reactor_sleep(association: Association) -> None:
+    """It would wake every millisecond, and take the interpreter from the thread that stores."""
+
+    def get_msg(block: bool = False) -> Any:
+        try:
+            return association.dimse.msg_queue.get(timeout=0.01)
+        except Empty:
+            return None, None
+
+    association.dimse.get_msg = get_msg  # type: ignore[method-assign]
 
 
 def _acknowledge_at_once(event: Event) -> None:

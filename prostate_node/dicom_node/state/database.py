@@ -4,6 +4,7 @@ import sqlite3
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Literal
 from uuid import uuid4
 
 from alembic import command
@@ -39,14 +40,17 @@ class Database:
         self.now, self._data_dir = clock, data_dir
         self.is_shared = url is not None
         try:
-            self.engine = _postgresql(url) if url else _sqlite(data_dir / "node.db")
+            self.engine = _postgresql(url) if url else _sqlite(data_dir / "node.db", "FULL")
             with self.engine.begin() as connection:
                 migrate(connection)
         except OperationalError as error:
             raise UsageError(f"The database cannot be opened: {error.orig}") from error
         self.session = sessionmaker(self.engine, expire_on_commit=False).begin
+        self.unsynced = self.engine if url else _sqlite(data_dir / "node.db", "NORMAL")
+        """A power cut can undo its commits, back to the last that was made through `engine`."""
 
     def close(self) -> None:
+        self.unsynced.dispose()
         self.engine.dispose()
 
     def erase_deleted(self) -> None:
@@ -107,16 +111,15 @@ def _sqlite_url(path: Path) -> URL:
     return URL.create("sqlite", database=str(path))
 
 
-def _sqlite(path: Path) -> Engine:
+def _sqlite(path: Path, synchronous: Literal["FULL", "NORMAL"]) -> Engine:
+    def set_up(connection: sqlite3.Connection, _: object) -> None:
+        connection.execute("PRAGMA journal_mode = WAL")
+        connection.execute(f"PRAGMA synchronous = {synchronous}")
+        connection.execute("PRAGMA secure_delete = ON")
+
     engine = create_engine(_sqlite_url(path), connect_args={"timeout": 30}, hide_parameters=True)
-    event.listen(engine, "connect", _commit_durably)
+    event.listen(engine, "connect", set_up)
     return engine
-
-
-def _commit_durably(connection: sqlite3.Connection, _: object) -> None:
-    connection.execute("PRAGMA journal_mode = WAL")
-    connection.execute("PRAGMA synchronous = FULL")
-    connection.execute("PRAGMA secure_delete = ON")
 
 
 def _postgresql(secret: SecretStr) -> Engine:

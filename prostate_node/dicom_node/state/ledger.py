@@ -1,5 +1,6 @@
 """Where each study stands, from its first image to its outcome."""
 
+import math
 import re
 import unicodedata
 from collections import Counter
@@ -7,7 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 
-from sqlalchemy import ColumnElement, bindparam, case, insert, select, update
+from sqlalchemy import ColumnElement, Row, bindparam, case, insert, select, update
 from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session
 
@@ -35,6 +36,7 @@ _NOTE_IMAGE = (
     )
     .returning(StudyRow.images, StudyRow.senders, StudyRow.identity)
 )
+_NOTE_FURTHER_IMAGE = _NOTE_IMAGE.where(StudyRow.due_at.is_not(None), ~StudyRow.final)
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,9 @@ class Arrived:
     sender: str
     priority: Priority = Priority.CURRENT
     identity: dict[str, str] = field(default_factory=dict)
+
+    def tells_more_than(self, noted: Row[int, list[str], dict[str, str] | None]) -> bool:
+        return self.sender not in noted.senders or self.identity != noted.identity
 
 
 class NoSuchStudy(UsageError):
@@ -59,6 +64,7 @@ def searchable(text: str) -> str:
 class Ledger:
     def __init__(self, database: Database) -> None:
         self._engine, self._session, self._now = database.engine, database.session, database.now
+        self._unsynced = database.unsynced
 
     def study(self, study: str) -> StudyRow:
         with self._session() as session:
@@ -99,11 +105,19 @@ class Ledger:
         """
         now, added = self._now(), int(room is not None)
         values = {"study": image.study, "added": added, "now": now, "due": now + quiet_s}
+        most = math.inf if room is None else room
+        # A study that is due on the disk will be analysed with all its files, however few of them
+        # were counted. So a further image need not wait for its count to reach the disk too.
+        with self._unsynced.connect() as connection:
+            row = connection.execute(_NOTE_FURTHER_IMAGE, values).first()
+            if row and row.images <= most and not image.tells_more_than(row):
+                connection.commit()
+                return True
         with self._engine.connect() as connection:
             if row := connection.execute(_NOTE_IMAGE, values).first():
-                if room is not None and row.images > room:
+                if row.images > most:
                     return False
-                if image.sender not in row.senders or image.identity != row.identity:
+                if image.tells_more_than(row):
                     same = update(StudyRow).where(StudyRow.key == image.study)
                     senders = list(dict.fromkeys([*row.senders, image.sender]))
                     search = searchable(" ".join(image.identity.values()))
