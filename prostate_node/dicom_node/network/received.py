@@ -5,9 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from io import BytesIO
 from math import prod
+from typing import Any
 
 from pydicom import uid
 from pydicom.filereader import read_partial
+from pydicom.tag import Tag
 from pynetdicom import ALL_TRANSFER_SYNTAXES
 
 from prostate_node.dicom_node.logs import name_error
@@ -30,6 +32,7 @@ IDENTITY = {
     "description": "StudyDescription",
 }
 LONGEST_TEXT = 200
+WANTED: list[Any] = [int(Tag(keyword)) for keyword in (*UIDS, *SIDES, *IDENTITY.values())]
 
 # The first that the sender offers is taken. Explicit VR keeps the types of private tags, and
 # nothing lossy is asked for while there is a choice. A deflated object could be of any size.
@@ -80,7 +83,7 @@ def describe(sender: str, *file: bytes | memoryview) -> Received:
     if uid.DeflatedExplicitVRLittleEndian.encode() in start:
         raise Refused("it is deflated", CANNOT_UNDERSTAND)
     try:
-        header = Tags(read_partial(BytesIO(start), _is_past_columns, force=True))
+        header = Tags(read_partial(BytesIO(start), _is_past_columns, None, True, WANTED))
         study, sop_class, instance = map(header.text, UIDS)
     except Exception:  # noqa: BLE001 - on damaged bytes pydicom raises errors of every kind
         raise Refused("its header is damaged or too long", CANNOT_UNDERSTAND) from None

@@ -30,6 +30,7 @@ from prostate_node.reporting.order import Order
 
 TRIES = 3
 BEATS_A_LIFE = 6
+HEADER_S, PAUSE_S = 0.003, 1
 # Trouble is not the study's fault, so it does not count as a try.
 TROUBLE, TROUBLE_WAIT_S = "trouble", 15
 # Once a study's files are deleted, a part of it that is sent again must not replace its results.
@@ -62,15 +63,20 @@ class Worker:
 
     def read_ahead(self) -> None:
         """Use the quiet time to read headers. A study that brings the analyser down is left be."""
-        arriving = {row.key: row.changes for row in self._ledger.in_quiet_time()}
-        self._read_up_to = {study: self._read_up_to.get(study, 0) for study in arriving}
-        if unread := [study for study in arriving if self._read_up_to[study] < arriving[study]]:
-            study = min(unread, key=self._read_up_to.__getitem__)
+        arriving = self._ledger.in_quiet_time()
+        done = self._read_up_to = {row.key: self._read_up_to.get(row.key, 0) for row in arriving}
+        unread = [row for row in arriving if done[row.key] < row.changes and self._is_ripe(row)]
+        if row := min(unread, key=lambda row: row.due_at or 0, default=None):
             try:
-                if self._analyser.read_ahead(study):
-                    self._read_up_to[study] = arriving[study]
+                if self._analyser.read_ahead(row.key):
+                    done[row.key] = row.changes
             except AnalysisFault:
-                self._read_up_to[study] = math.inf
+                done[row.key] = math.inf
+
+    def _is_ripe(self, row: StudyRow) -> bool:
+        """Reading slows receiving a little, so it awaits a pause if that leaves time enough."""
+        spare_s = (row.due_at or 0) - row.quiet_since - row.images * HEADER_S
+        return self._ledger.quiet_s(row) >= PAUSE_S or spare_s < PAUSE_S
 
     def analyse(self, study: str, changes: int) -> Report:
         try:
