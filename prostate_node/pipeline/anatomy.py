@@ -8,7 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from prostate_node.pipeline.errors import Declined, DeclinedProstate
-from prostate_node.pipeline.geometry import Array, Grid, Volume
+from prostate_node.pipeline.geometry import Array, Grid, Volume, bounding_box
 from prostate_node.pipeline.models.bundle import Stage
 from prostate_node.pipeline.models.plan import Plan, Sampling
 from prostate_node.pipeline.models.preprocessing import Zone, anatomy_channels
@@ -81,7 +81,9 @@ def segment_anatomy(t2: Volume, stage: Stage[Plan, UNet]) -> Anatomy:
     box = t2.grid.box_under(sampling.grid_around(t2.grid, centre, field))
     peripheral, transition = _look_closely(t2, centre, field, stage, onto=t2.grid.crop(box))
     in_gland = peripheral + transition
-    gland = ndimage.binary_fill_holes(_surest_part(in_gland, threshold), axes=(1, 2))
+    gland = _surest_part(in_gland, threshold)
+    tight = bounding_box(gland)
+    gland[tight] = ndimage.binary_fill_holes(gland[tight], axes=(1, 2))
     zones = np.zeros(t2.grid.shape_zyx, np.uint8)
     zones[box] = gland * np.where(peripheral > transition, Zone.PERIPHERAL, Zone.TRANSITION)
     anatomy = Anatomy(t2, Volume(zones, t2.grid))

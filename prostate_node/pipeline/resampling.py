@@ -19,12 +19,13 @@ _sample = partial(functional.grid_sample, padding_mode="border", align_corners=F
 
 def resample(volume: Volume, onto: Grid, *, outside: float = 0.0) -> Array:
     """As float32. The voxels at an edge reach half a step beyond their centres."""
-    volume = volume.cropped_to(onto, margin_zyx=(4, 2, 2))
+    thinner = onto.spacing_zyx_mm[0] / volume.grid.spacing_zyx_mm[0]
+    is_finer = thinner > 1.5
+    volume = volume.cropped_to(onto, margin_zyx=(4 if is_finer else 1, 2, 2))
     if not (volume.voxels.size and all(onto.shape_zyx)):
         return np.full(onto.shape_zyx, outside, np.float32)
     voxels = volume.voxels.astype(np.float32, order="C")
-    thinner = onto.spacing_zyx_mm[0] / volume.grid.spacing_zyx_mm[0]
-    if thinner > 1.5:  # Average the slices of a 3D acquisition, as a thick slice would have.
+    if is_finer:  # Average the slices of a 3D acquisition, as a thick slice would have.
         voxels = ndimage.gaussian_filter1d(voxels, thinner / np.sqrt(12), axis=0)
 
     def interpolate(device: torch.device) -> Array:
@@ -35,36 +36,40 @@ def resample(volume: Volume, onto: Grid, *, outside: float = 0.0) -> Array:
 
 
 def _interpolate(voxels: Tensor, grid: Grid, onto: Grid, outside: float) -> Tensor:
-    """Parallel slices, which nearly all are, share one set of places: that is ten times faster."""
+    """Parallel slices, which nearly all are, share one set of places, at half the cost."""
     start, steps = grid.index_steps(onto)
     drift = np.abs(steps * np.array(onto.shape_zyx)[:, None])
-    depth = onto.shape_zyx[0]
+    depth, last = onto.shape_zyx[0], len(voxels) - 1
     if max(*drift[0, 1:], *drift[1:, 0]) > PARALLEL:
-        places, beyond = _places(voxels, start, steps, onto.shape_zyx)
-        values = _sample(voxels.expand(depth, 1, *voxels.shape), places[:, None])
-        return values[:, 0, 0].masked_fill_(beyond, outside)
+        places = _places(voxels, start, steps, onto.shape_zyx)
+        values = _sample(voxels.expand(depth, 1, *voxels.shape), places.movedim(0, -1)[:, None])
+        return _blanked(values[:, 0, 0], places, outside)
 
     heights = (start[0] + steps[0, 0] * np.arange(depth)).round(4)
-    within = heights.clip(0, len(voxels) - 1)
-    below, above = (voxels[side(within).astype(int).tolist()] for side in (np.floor, np.ceil))
-    slices = below.lerp_(above, voxels.new_tensor(within % 1)[:, None, None])
-    places, beyond = _places(voxels[0], start[1:], steps[1:, 1:], onto.shape_zyx[1:])
-    values = _sample(slices[None], places[None])[0].masked_fill_(beyond, outside)
-    values[np.flatnonzero((heights < -0.5) | (heights >= len(voxels) - 0.5)).tolist()] = outside
-    return values
+    slices = torch.stack([_slice_at(voxels, height) for height in heights.clip(0, last).tolist()])
+    places = _places(voxels[0], start[1:], steps[1:, 1:], onto.shape_zyx[1:])
+    values = _sample(slices[None], places.movedim(0, -1)[None])[0]
+    for z in np.flatnonzero((heights < -0.5) | (heights >= last + 0.5)):
+        values[z] = outside
+    return _blanked(values, places, outside)
 
 
-def _places(
-    source: Tensor, start: Array, steps: Array, shape: tuple[int, ...]
-) -> tuple[Tensor, Tensor]:
-    """Where each new voxel lies in `source`, x first and from -1 to 1; and which lie beyond it."""
-    sides = []
-    for size, first, along in zip(source.shape, start, steps.T, strict=True):
-        counts = np.ix_(*map(range, shape))
-        ramps = [2 * step * count / size for step, count in zip(along, counts, strict=True)]
-        corner = source.new_tensor((2 * first + 1) / size - 1)
-        sides.append(sum(map(source.new_tensor, ramps), corner))
-    beyond = sides[0].abs() > 1
-    for side in sides[1:]:
-        beyond |= side.abs() > 1
-    return torch.stack(sides[::-1], -1), beyond
+def _slice_at(voxels: Tensor, height: float) -> Tensor:
+    below, share = int(height), height % 1
+    return voxels[below].lerp(voxels[below + 1], share) if share else voxels[below]
+
+
+def _places(source: Tensor, start: Array, steps: Array, shape: tuple[int, ...]) -> Tensor:
+    """Where each new voxel lies in `source`: its x, then y and z, each from -1 to 1."""
+    sizes = np.array(source.shape)
+    corner, strides = ((2 * start + 1) / sizes - 1)[::-1], (2 * steps / sizes)[:, ::-1]
+    ramps = map(np.multiply.outer, strides, np.ix_(*map(range, shape)))
+    first = corner.reshape(-1, *[1] * len(shape)).copy()
+    return sum(map(source.new_tensor, ramps), source.new_tensor(first))
+
+
+def _blanked(values: Tensor, places: Tensor, outside: float) -> Tensor:
+    ends = (slice(None, None, max(size - 1, 1)) for size in places.shape[1:])
+    if places[:, *ends].abs().max() <= 1:  # The corners are inside, and so is the rest.
+        return values
+    return values.masked_fill_(places.abs().amax(0) > 1, outside)

@@ -1,6 +1,6 @@
 """T2, ADC and high-b around the gland, slice by slice, with contours."""
 
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -31,6 +31,7 @@ class Views:
         through = np.flatnonzero(marked.any(axis=(1, 2))).tolist()
         self.slices: list[int] = sorted(through, key=lambda z: grid.to_lps([z, 0, 0])[2])
         """The T2 slices that hold anything, from apex to base."""
+        self._rows: dict[int, Image.Image] = {}
         self.widest = int(np.count_nonzero(findings.zones.voxels, axis=(1, 2)).argmax())
         around = self._t2.cropped_to(self._square(self.widest), margin_zyx=(3, 0, 0))
         self._t2_white = np.percentile(around.voxels, 99.5)
@@ -43,6 +44,11 @@ class Views:
 
     def row(self, z: int) -> Image.Image:
         """The panels side by side, with thin contours, lesion numbers, titles and R and L."""
+        if z not in self._rows:
+            self._rows[z] = self._draw_row(z)
+        return self._rows[z]
+
+    def _draw_row(self, z: int) -> Image.Image:
         zones, marks, greys = self._findings.zones.voxels[z], self._marks(z), self._grey_panels(z)
         lesions = {n: self._outline(marks == n, z) for n in np.setdiff1d(marks, [0]).tolist()}
         outlines = [
@@ -113,8 +119,21 @@ def write(
     size: int = 15,
     colour: str = "white",
 ) -> None:
-    draw = ImageDraw.Draw(image)
-    draw.text(at, text, colour, _font(size), anchor, stroke_width=1, stroke_fill="black")
+    lettering, (left, top) = _lettering(text, anchor, size, colour)
+    image.paste(lettering, (at[0] + left, at[1] + top), lettering)
+
+
+@lru_cache(maxsize=64)
+def _lettering(
+    text: str, anchor: str, size: int, colour: str
+) -> tuple[Image.Image, tuple[int, int]]:
+    """Outlined letters are slow to draw, and each slice of an overlay repeats them."""
+    font = _font(size)
+    left, top, right, bottom = map(int, font.getbbox(text, anchor=anchor, stroke_width=1))
+    lettering = Image.new("RGBA", (right - left, bottom - top))
+    draw = ImageDraw.Draw(lettering)
+    draw.text((-left, -top), text, colour, font, anchor, stroke_width=1, stroke_fill="black")
+    return lettering, (left, top)
 
 
 _font = cache(ImageFont.load_default)
