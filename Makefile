@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint pytest weights card
+.PHONY: install demo test lint pytest benchmark weights card
 
 install: .venv/installed
 
@@ -28,9 +28,14 @@ pytest:
 	MALLOC_MMAP_THRESHOLD_=1000000000 MALLOC_TRIM_THRESHOLD_=1000000000 \
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
+# The table in docs/performance.md. Needs DCMTK and Orthanc.
+DATA ?= ../shared/data
+benchmark: install
+	$(BIN)/pip install --quiet --constraint constraints.txt lavlab-taps==1.1.2 monai==1.6.2
+	$(BIN)/python -m benchmarks.side_by_side $(wildcard $(DATA)/studies/*)
+
 # The starter bundle, and the figures in its model card. Run it again to resume.
 # ProstateX-0000 and 0207 are for testing, and must never be given to `train`.
-DATA ?= ../shared/data
 BUNDLE ?= prostate_node/pipeline/models/starter
 WORK ?= build/starter
 NODE := $(BIN)/prostate-node

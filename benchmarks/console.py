@@ -2,9 +2,7 @@
 
 import random
 import sys
-import time
 from pathlib import Path
-from statistics import median
 from string import ascii_uppercase
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -12,7 +10,7 @@ from typing import Any
 import requests
 from sqlalchemy import insert
 
-from benchmarks.load import started
+from benchmarks.measuring import seconds, spread, started
 from prostate_node.dicom_node.state.ledger import searchable
 from prostate_node.dicom_node.state.store import Store
 from prostate_node.dicom_node.state.tables import OutboxRow, StudyRow
@@ -32,10 +30,10 @@ PATHS = (
 )
 
 
-def fill(store: Store) -> None:
+def fill(store: Store, count: int) -> None:
     """As if none had been deleted, which is the worst case."""
     letters = random.Random(0)
-    for first in range(0, STUDIES, 1000):
+    for first in range(0, count, 1000):
         studies: list[dict[str, Any]] = []
         for number in range(first, first + 1000):
             name = "^".join("".join(letters.choices(ascii_uppercase, k=8)) for _ in range(2))
@@ -58,21 +56,20 @@ def fill(store: Store) -> None:
             )
 
 
-def main(url: str | None = None) -> None:
+def page_times_ms(count: int, url: str | None = None) -> dict[str, list[float]]:
     port, client = free_port(), requests.Session()
     settings: dict[str, Any] = {"console": {"port": port}} | ({"database_url": url} if url else {})
+
+    def get(path: str) -> None:
+        client.get(f"http://{LOOPBACK}:{port}{path}").raise_for_status()
+
     with TemporaryDirectory() as folder, started(Path(folder), **settings) as (_node, store):
-        fill(store)
+        fill(store, count)
         store.credentials.grant("token", "benchmark", "secret")
         client.trust_env, client.headers["Authorization"] = False, "Bearer secret"
-        for path in PATHS:
-            times_ms = []
-            for _ in range(RUNS):
-                began = time.perf_counter()
-                client.get(f"http://{LOOPBACK}:{port}{path}").raise_for_status()
-                times_ms.append(1000 * (time.perf_counter() - began))
-            print(f"{path:32} median {median(times_ms):4.0f} ms, worst {max(times_ms):4.0f}")
+        return {path: [1000 * seconds(get, path) for _ in range(RUNS)] for path in PATHS}
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    for path, times_ms in page_times_ms(STUDIES, *sys.argv[1:]).items():
+        print(f"{path:32}{spread(times_ms, 'ms')}")

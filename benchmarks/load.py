@@ -5,54 +5,28 @@ import shutil
 import socket
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import psutil
 from pydicom.dataset import Dataset
 
+from benchmarks.measuring import await_outcome, peak_mb, started
 from prostate_node.dicom_node.settings import Limits
-from prostate_node.dicom_node.state.store import Store
 from prostate_node.pipeline.keys import key_of
 from prostate_node.training.phantom import make_phantom
 from prostate_node.training.phantom_dicom import phantom_study
 from tests.support.dicom import change, copied, new_series, series
-from tests.support.nodes import Copies, NodeProcess, light_bundle, send
+from tests.support.nodes import Copies, light_bundle, send
 from tests.support.peers import LOOPBACK, Orthanc, dcmtk, eventually
 from tests.support.raw import RawSender
 
 MB = 2**20
 MEMORY_CAP_MB = 2500
-
-
-@contextmanager
-def started(folder: Path, **settings: Any) -> Iterator[tuple[NodeProcess, Store]]:
-    node = NodeProcess(folder, **settings)
-    try:
-        node.start()
-        with node.store() as store:
-            yield node, store
-    finally:
-        node.kill()
-
-
-def await_outcome(store: Store, uid: str) -> None:
-    def has_outcome() -> bool:
-        study = store.ledger.study(key_of(uid))
-        return study.analysed == study.changes
-
-    eventually(has_outcome, 1800)
-    if (outcome := store.ledger.study(key_of(uid)).outcome) != "complete":
-        raise RuntimeError(f"The study ended as {outcome}.")
-
-
-def peak_mb(pid: int) -> int:
-    return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) // 1024
 
 
 def crowd(folder: Path, images: list[Dataset]) -> None:

@@ -1,5 +1,6 @@
 """The other programs that are timed. `make benchmark` installs them; the product never does."""
 
+import logging
 from functools import cache
 from pathlib import Path
 
@@ -31,4 +32,5 @@ def taps_gland(t2: Path, out: Path) -> None:
     """As TAPS's README shows."""
     from taps import segment
 
+    logging.disable()  # Its remarks on each gland would break up the table.
     segment(t2, out / "gland.nii.gz", checkpoint=None)

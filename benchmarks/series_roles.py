@@ -1,4 +1,4 @@
-"""How often pixels alone give a series its role: `python benchmarks/series_roles.py STUDY...`."""
+"""How often pixels alone give a series its role: `python -m benchmarks.series_roles STUDY...`."""
 
 import sys
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""Peak memory of `train all` on few cases and on many: `python benchmarks/training_memory.py DIR`.
+"""Peak memory of `train all` by number of cases: `python -m benchmarks.training_memory DIR`.
 
 The cases are phantoms with their own noise. DIR needs 30 GB free.
 """
@@ -10,29 +10,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import perf_counter
 
-import numpy as np
-
-from prostate_node.pipeline.geometry import Volume
-from prostate_node.training.data.cases import Facts, image_mark, write_case
-from prostate_node.training.phantom import make_phantom
+from benchmarks.studies import make_set
+from tests.support.peers import COMMAND
 
 COUNTS = (15, 1500)
-COMMAND = Path(sys.executable).with_name("prostate-node")
-
-
-def make_set(folder: Path, count: int) -> None:
-    phantoms = [make_phantom([]), make_phantom()]
-    for number in range(count):
-        phantom, rng = phantoms[number % 2], np.random.default_rng(number)
-        images = {"t2": phantom.t2, "adc": phantom.adc_um2_s, "high_b": phantom.weighted[1400]}
-        volumes = {
-            part: Volume((v.voxels + rng.integers(0, 4, v.voxels.shape)).astype(np.int16), v.grid)
-            for part, v in images.items()
-        }
-        mark, cancer = image_mark(volumes["t2"]), bool(number % 2)
-        facts = Facts(patient=str(number), image_mark=mark, significant=cancer, b_value=1400)
-        masks = {"zones": phantom.zones, "lesions": phantom.lesions}
-        write_case(folder / str(number), facts, volumes | masks)
 
 
 def main(scratch: Path) -> None:

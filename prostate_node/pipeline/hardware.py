@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from time import monotonic
 from typing import TypeVar
 
 import torch
@@ -13,6 +14,9 @@ T = TypeVar("T")
 CPU = torch.device("cpu")
 # How torch and CUDA, and how cuDNN and cuBLAS, say it. Only torch has an error class for it.
 OUT_OF_MEMORY = ("out of memory", "ALLOC_FAILED", "ALLOCATION_FAILED")
+RESPITE_S = 60
+
+_full_until = 0.0
 
 
 def best_device() -> torch.device:
@@ -28,11 +32,13 @@ def has_bfloat16(device: torch.device) -> bool:
 
 def on_best_device(work: Callable[[torch.device], T]) -> T:
     """Other programs may have filled the GPU. The study then takes longer, and is not lost."""
-    if (device := best_device()) != CPU:
+    global _full_until
+    if (device := best_device()) != CPU and monotonic() >= _full_until:
         try:
             return work(device)
         except RuntimeError as error:
             if not any(words in str(error) for words in OUT_OF_MEMORY):
                 raise
-            log.warning("The GPU is out of memory, so this step runs on the CPU.")
+            log.warning("The GPU is out of memory. Using the CPU for the next %d s.", RESPITE_S)
+            _full_until = monotonic() + RESPITE_S
     return work(CPU)

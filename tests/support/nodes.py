@@ -88,6 +88,9 @@ class Copies:
             image.save_as(file := BytesIO(), enforce_file_format=True)
             self._files.append((image.SeriesNumber, file.getvalue()))
 
+    def __len__(self):
+        return len(self._files)
+
     def uid(self, number):
         return f"{self._root(number)}.1"
 

@@ -74,7 +74,7 @@ class Process:
 
 
 class Orthanc(Process):
-    def __init__(self, folder, **more):
+    def __init__(self, folder, *, nodelay=True, **more):
         folder.mkdir(exist_ok=True)
         self.port, self.http_port = free_port(), free_port()
         self.url = f"http://{LOOPBACK}:{self.http_port}/dicom-web"
@@ -88,7 +88,7 @@ class Orthanc(Process):
         }
         (folder / "orthanc.json").write_text(json.dumps(config | more))
         super().__init__(
-            ["env", "TCP_NODELAY=1", program("Orthanc"), folder / "orthanc.json"],
+            ["env", *["TCP_NODELAY=1"] * nodelay, program("Orthanc"), folder / "orthanc.json"],
             folder / "orthanc.log",
         )
 

@@ -3,6 +3,7 @@
 Each command imports what it needs when it runs, so that `--help` does not wait for torch.
 """
 
+import gc
 import sys
 
 import typer
@@ -60,3 +61,5 @@ def main() -> None:
     except (UsageError, PermissionError) as error:
         typer.echo(f"Error: {error}", err=True)
         sys.exit(2)
+    finally:
+        gc.freeze()  # Or Python would spend a second on collecting torch's objects, as it exits.

@@ -1,5 +1,6 @@
 """The far end of `analyser.py`. An unforeseen error ends it, with a traceback in the log."""
 
+import gc
 import json
 import os
 import signal
@@ -41,6 +42,7 @@ def main(data_dir: Path, *bundle: Path) -> None:
         reply(Report(FAILED, str(error)))
         return
     analyst = Analyst(Spool(data_dir), models)
+    gc.freeze()  # Each full collection would otherwise walk all of torch.
     reply(Report(WAITING))
     with suppress(BrokenPipeError):  # The node was killed.
         for request in map(REQUEST.validate_json, sys.stdin):
