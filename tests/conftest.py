@@ -28,12 +28,11 @@ def _remember_predictions():
     predict = UNet.predict
 
     @lru_cache(maxsize=24)
-    def once(network, _device, pixels, shape, mirror):
+    def once(network, pixels, shape, mirror):
         return predict(network, np.frombuffer(pixels, np.float32).reshape(shape), mirror=mirror)
 
     def remembered(network, channels, *, mirror):
-        device, pixels = network.head.weight.device, channels.tobytes()
-        return once(network, device, pixels, channels.shape, mirror).copy()
+        return once(network, channels.tobytes(), channels.shape, mirror).copy()
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(UNet, "predict", remembered)

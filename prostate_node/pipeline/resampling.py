@@ -43,7 +43,7 @@ def _interpolate(voxels: Tensor, grid: Grid, onto: Grid, outside: float) -> Tens
     if max(*drift[0, 1:], *drift[1:, 0]) > PARALLEL:
         places = _places(voxels, start, steps, onto.shape_zyx)
         values = _sample(voxels.expand(depth, 1, *voxels.shape), places.movedim(0, -1)[:, None])
-        return _blanked(values[:, 0, 0], places, outside)
+        return values[:, 0, 0].masked_fill_(places.abs().amax(0) > 1, outside)
 
     heights = (start[0] + steps[0, 0] * np.arange(depth)).round(4)
     slices = torch.stack([_slice_at(voxels, height) for height in heights.clip(0, last).tolist()])
@@ -51,7 +51,7 @@ def _interpolate(voxels: Tensor, grid: Grid, onto: Grid, outside: float) -> Tens
     values = _sample(slices[None], places.movedim(0, -1)[None])[0]
     for z in np.flatnonzero((heights < -0.5) | (heights >= last + 0.5)):
         values[z] = outside
-    return _blanked(values, places, outside)
+    return values.masked_fill_(places.abs().amax(0) > 1, outside)
 
 
 def _slice_at(voxels: Tensor, height: float) -> Tensor:
@@ -66,10 +66,3 @@ def _places(source: Tensor, start: Array, steps: Array, shape: tuple[int, ...]) 
     ramps = map(np.multiply.outer, strides, np.ix_(*map(range, shape)))
     first = corner.reshape(-1, *[1] * len(shape)).copy()
     return sum(map(source.new_tensor, ramps), source.new_tensor(first))
-
-
-def _blanked(values: Tensor, places: Tensor, outside: float) -> Tensor:
-    ends = (slice(None, None, max(size - 1, 1)) for size in places.shape[1:])
-    if places[:, *ends].abs().max() <= 1:  # The corners are inside, and so is the rest.
-        return values
-    return values.masked_fill_(places.abs().amax(0) > 1, outside)

@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import SimpleITK as sitk
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
@@ -66,6 +67,23 @@ def test_a_crop_holds_the_voxels_that_it_was_cut_from(grid):
     box = tuple(slice(1, size - 1) for size in grid.shape_zyx)
     assert grid.box_under(grid.crop(box)) == box
     assert resample(volume, grid.crop(box)) == pytest.approx(volume.voxels[box], abs=1e-4)
+
+
+@given(grids(), st.booleans(), triples(-1, 1), triples(-3, 3), triples(0.5, 1.4))
+def test_resampling_agrees_with_itk(grid, is_parallel, turns, shift, stretch):
+    volume = Volume(np.random.default_rng(0).random(grid.shape_zyx, np.float32), grid)
+    turn = Rotation.from_rotvec(3 * turns[0] * grid.axes_zyx[0] if is_parallel else turns)
+    onto = Grid.centred(
+        grid.centre_lps_mm + shift + 0.0137,  # Off the edges, where rounding decides.
+        shape_zyx=(5, 7, 6),
+        spacing_zyx_mm=grid.spacing_zyx_mm * stretch,
+        axes_zyx=turn.apply(grid.axes_zyx),
+    )
+    like = to_itk(Volume(np.zeros(onto.shape_zyx, np.float32), onto))
+    expected = sitk.Resample(to_itk(volume), like, sitk.Transform(), sitk.sitkLinear, -1)
+    assert resample(volume, onto, outside=-1) == pytest.approx(
+        sitk.GetArrayFromImage(expected), abs=2e-3
+    )
 
 
 @given(grids(), st.floats(1, 200))

@@ -20,35 +20,50 @@ def _item(kind, content):
     return struct.pack(">BBH", kind, 0, len(content)) + content
 
 
+def store_command():
+    command = Dataset()
+    command.AffectedSOPClassUID, command.AffectedSOPInstanceUID = MRImageStorage, "1.2.3"
+    command.CommandField = command.MessageID = command.CommandDataSetType = 1
+    command.Priority = 0
+    return encode(command, True, True)
+
+
 class RawSender:
-    def __init__(self, connection):
+    def __init__(self, connection, *, sop_class=MRImageStorage, calling=b"PACS", largest_pdu=0):
         self.connection, self._replies = connection, connection.makefile("rb")
-        syntaxes = _item(0x30, MRImageStorage.encode()) + _item(
-            0x40, ImplicitVRLittleEndian.encode()
-        )
+        self._largest_pdu = largest_pdu
+        syntaxes = _item(0x30, sop_class.encode()) + _item(0x40, ImplicitVRLittleEndian.encode())
         self._pdu(
             1,
-            struct.pack(">HH16s16s32x", 1, 0, b"PROSTATE_AI".ljust(16), b"PACS".ljust(16))
+            struct.pack(">HH16s16s32x", 1, 0, b"PROSTATE_AI".ljust(16), calling.ljust(16))
             + _item(0x10, b"1.2.840.10008.3.1.1.1")
             + _item(0x20, b"\x01\0\0\0" + syntaxes)
-            + _item(0x50, _item(0x51, bytes(4)) + _item(0x52, b"1.2.3")),
+            + _item(0x50, _item(0x51, struct.pack(">L", largest_pdu)) + _item(0x52, b"1.2.3")),
         )
         assert self._reply()[0] == 2
 
     def begin_store(self):
-        command = Dataset()
-        command.AffectedSOPClassUID, command.AffectedSOPInstanceUID = MRImageStorage, "1.2.3"
-        command.CommandField = command.MessageID = command.CommandDataSetType = 1
-        command.Priority = 0
-        self.fragment(encode(command, True, True), is_command=True, is_last=True)
+        self.fragment(store_command(), is_command=True, is_last=True)
 
     def fragment(self, data, *, is_command=False, is_last=False):
-        self._pdu(4, struct.pack(">LBB", len(data) + 2, 1, is_command + 2 * is_last) + data)
+        self.fragments((is_command + 2 * is_last, data))
+
+    def fragments(self, *flagged):
+        """In one PDU."""
+        self._pdu(4, b"".join(struct.pack(">LBB", len(d) + 2, 1, f) + d for f, d in flagged))
 
     def end_store(self):
         """Returns the status."""
         self.fragment(b"", is_last=True)
-        return decode(BytesIO(self._reply()[1][6:]), True, True).Status
+        return self.status()
+
+    def status(self):
+        response, flags = b"", 0
+        while not flags & 2:
+            _, content = self._reply()
+            assert len(content) <= (self._largest_pdu or 2**32)
+            response, flags = response + content[6:], content[5]
+        return decode(BytesIO(response), True, True).Status
 
     def _pdu(self, kind, content):
         self.connection.sendall(struct.pack(">BBL", kind, 0, len(content)) + content)

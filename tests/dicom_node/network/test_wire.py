@@ -9,13 +9,16 @@ from contextlib import suppress
 import pytest
 from pydicom.uid import DeflatedExplicitVRLittleEndian, MRImageStorage
 from pynetdicom import AE
+from pynetdicom.dsutils import encode
 
 from prostate_node.dicom_node.network import gate, wire
+from prostate_node.dicom_node.network.commitment import PUSH_MODEL
 from prostate_node.dicom_node.network.remote import Unreachable
 from prostate_node.pipeline.errors import UsageError
+from tests.support.dicom import load
 from tests.support.nodes import remote
 from tests.support.peers import LOOPBACK, dcmtk, eventually
-from tests.support.raw import RawSender, is_closed
+from tests.support.raw import RawSender, is_closed, store_command
 
 
 @pytest.fixture
@@ -88,6 +91,25 @@ def test_large_objects_share_one_budget(listen, connect, monkeypatch, caplog):
     statuses = [sender.end_store() for sender in senders]
     assert 0xA700 in statuses
     assert "too many large objects" in caplog.text
+
+
+def test_objects_may_be_cut_and_packed_into_pdus_in_any_way(listen, connect, store, images):
+    sender = RawSender(connect(listen().port), largest_pdu=40)
+    command, (first, second) = store_command(), (encode(i, True, True) for i in images[-2:])
+    sender.fragments((1, command[:5]), (1, command[5:30]))
+    sender.fragments((3, command[30:]), (0, first[:101]))
+    sender.fragments((2, first[101:]), (3, command), (2, second))
+    assert [sender.status(), sender.status()] == [0, 0]
+    kept = {image.SOPInstanceUID: image.PixelData for image in load(store.spool.root)}
+    assert kept == {image.SOPInstanceUID: image.PixelData for image in images[-2:]}
+
+
+def test_a_peer_that_may_only_report_on_commitment_cannot_store(listen, connect, store, images):
+    port = listen(committers=["ARCHIVE"]).port
+    sender = RawSender(connect(port), sop_class=PUSH_MODEL, calling=b"ARCHIVE")
+    sender.fragments((3, store_command()), (2, encode(images[-1], True, True)))
+    assert sender.status() != 0
+    assert not load(store.spool.root)
 
 
 def test_a_header_nested_without_end_is_refused(listen, connect):

@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import pytest
+from sqlalchemy import event
 
 from prostate_node.dicom_node.settings import UPLOAD, Destination
 from prostate_node.dicom_node.state.ledger import Arrived
@@ -36,6 +37,27 @@ def ledger(store):
 @pytest.fixture
 def outbox(store):
     return store.outbox
+
+
+def test_only_the_count_of_a_study_that_is_already_due_may_miss_the_disk(ledger, store):
+    levels = []
+    for engine in (store.database.engine, store.database.unsynced):
+        level = "PRAGMA synchronous"
+        event.listen(
+            engine, "commit", lambda c, q=level: levels.append(c.exec_driver_sql(q).scalar())
+        )
+
+    def is_synced(**options):
+        arrive(ledger, **options)
+        return levels[-1] == 2
+
+    assert not is_synced()
+    assert is_synced(study="new")
+    assert is_synced(sender="ANOTHER")
+    assert ledger.note_queued("a", ledger.study("a").changes)
+    assert (is_synced(), is_synced()) == (True, False)
+    ledger.ask_again("a", None, None)
+    assert is_synced()
 
 
 def test_each_image_restarts_the_quiet_time(ledger, clock):

@@ -5,9 +5,9 @@ import threading
 import pytest
 
 from prostate_node.dicom_node.duties.retention import DAY_S, sweep
-from prostate_node.dicom_node.work import analyst
+from prostate_node.dicom_node.work import analyst, header_cache
 from prostate_node.dicom_node.work.analyser import AnalysisFault
-from prostate_node.dicom_node.work.messages import CRASHED, FAILED, Report
+from prostate_node.dicom_node.work.messages import CRASHED, FAILED, WAITING, ReadAhead, Report
 from prostate_node.dicom_node.work.worker import Worker
 from prostate_node.pipeline.choice import AUTOMATIC
 from prostate_node.pipeline.errors import UsageError
@@ -26,6 +26,9 @@ class Bench:
         self.analyse = analyst.Analyst(store.spool, models).answer
         self.worker = Worker(store, analyser=self)
         store.policies.publish(settings.policy)
+
+    def read_ahead(self, study):
+        return self.analyse(ReadAhead(study)).outcome != WAITING
 
     def send(self, images):
         self.key = spool_images(images, self.store, self.settings)
@@ -73,6 +76,30 @@ def test_a_whole_study_waits_30_seconds_and_only_a_change_of_inputs_is_analysed_
 
     node.send(new_series(series(images, 1), 10))
     assert node.after(30) == ("complete", 2)
+
+
+def test_headers_are_read_in_the_quiet_time_and_not_again(node, images, monkeypatch):
+    monkeypatch.setattr(analyst, "READ_AHEAD_S", 60)
+    node.send(images)
+    node.after(1)
+    node.worker.read_ahead()
+    monkeypatch.delattr(header_cache, "read_headers")
+    assert node.after(29) == ("complete", 1)
+
+
+def test_a_study_that_crashes_the_reading_ahead_is_not_read_ahead_again(node, images, monkeypatch):
+    tries = []
+
+    def crash(study):
+        tries.append(study)
+        raise AnalysisFault
+
+    monkeypatch.setattr(node, "read_ahead", crash)
+    for image in images[:2]:
+        node.send([image])
+        node.after(1)
+        node.worker.read_ahead()
+    assert tries == [node.key]
 
 
 def test_substitutes_wait_two_minutes(node, images):
