@@ -9,15 +9,12 @@ from tempfile import TemporaryDirectory
 from typing import Any
 from unittest.mock import patch
 
-import numpy as np
 import torch
 
 from benchmarks.measuring import Row, print_table, seconds, spread
 from prostate_node import api
 from prostate_node.dicom_node.logs import silence_header_warnings
 from prostate_node.pipeline.geometry import Array
-from prostate_node.pipeline.models.bundle import PatientStage
-from prostate_node.pipeline.models.forest import patient_features
 from prostate_node.pipeline.models.resnet import ResNet41
 from prostate_node.pipeline.models.runner import Runner
 
@@ -43,6 +40,7 @@ def on_this_device(studies: Sequence[Path], scratch: Path) -> Iterator[Row]:
             networks_ms.append(0)
             totals_s.append(seconds(lambda s: api.analyze(s, out=scratch, models=models), study))
     patients = list(islice(cycle(slices.values()), PUBLISHED_PATIENTS))
+    assert models.patient
 
     is_gpu = torch.cuda.is_available()
     device = torch.cuda.get_device_name() if is_gpu else "CPU"
@@ -51,19 +49,13 @@ def on_this_device(studies: Sequence[Path], scratch: Path) -> Iterator[Row]:
         ("files in to results written", spread(totals_s), "1 s"),
         (
             f"method B on {PUBLISHED_PATIENTS} patients' slices",
-            spread([seconds(_score, patients, models.patient)]),
+            spread([seconds(list, map(models.patient.score, patients))]),
             "2 s",
         ),
     ):
         yield Row(f"{device}: {work}", measured, target=target if is_gpu else "")
     if not is_gpu:
         yield Row("H100: the last three", "not measured", target="50 ms; 1 s; 2 s")
-
-
-def _score(patients: Sequence[Array], stage: PatientStage) -> None:
-    for channels in patients:
-        chances = np.stack([each.run(ResNet41.predict, channels) for each in stage.networks])
-        stage.forest.score(patient_features(chances))
 
 
 if __name__ == "__main__":

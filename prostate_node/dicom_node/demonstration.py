@@ -3,7 +3,7 @@
 import json
 import shutil
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from io import BytesIO
@@ -15,7 +15,7 @@ from pydicom.dataset import Dataset
 
 from prostate_node.dicom_node.network.dimse import DimseRemote
 from prostate_node.dicom_node.network.listener import Listener
-from prostate_node.dicom_node.network.received import Received
+from prostate_node.dicom_node.network.received import Keep, Received
 from prostate_node.dicom_node.node import Node, running_node
 from prostate_node.dicom_node.settings import (
     Caller,
@@ -62,7 +62,7 @@ def round_trip(images: Sequence[Dataset], out: Path) -> list[RoundTrip]:
     """Push images from the PACS to the node, and copy each study's results under `out`."""
     inbox: list[Received] = []
     with TemporaryDirectory(prefix="prostate-node-") as data_dir:
-        with loopback_node(Path(data_dir), inbox.append, quiet_s=0.5) as node:
+        with _loopback_node(Path(data_dir), inbox.append) as node:
             to_node = Destination(
                 name="node", ae_title=NODE, host=LOOPBACK, port=node.listener.port
             )
@@ -74,9 +74,7 @@ def round_trip(images: Sequence[Dataset], out: Path) -> list[RoundTrip]:
 
 
 @contextmanager
-def loopback_node(
-    data_dir: Path, on_result: Callable[[Received], None], *, quiet_s: float
-) -> Iterator[Node]:
+def _loopback_node(data_dir: Path, on_result: Keep) -> Iterator[Node]:
     """A node that delivers to a stand-in PACS, both on free ports. It waits for no series."""
     with closing(Listener(_listener(PACS, caller=NODE), Limits(), on_result)) as pacs:
         # Built directly, so that the environment cannot point it at a real node's folder or PACS.
@@ -84,7 +82,7 @@ def loopback_node(
             data_dir=data_dir,
             listener=_listener(NODE, caller=PACS),
             limits=Limits(free_disk_mb=0),
-            studies=StudySettings(quiet_s=quiet_s, substitutes_s=0, deadline_s=0),
+            studies=StudySettings(quiet_s=0.5, substitutes_s=0, deadline_s=0),
             destinations=(Destination(name="pacs", ae_title=PACS, host=LOOPBACK, port=pacs.port),),
         )
         with running_node(settings) as node:

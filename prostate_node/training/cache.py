@@ -13,6 +13,7 @@ from prostate_node.pipeline.anatomy import (
     segment_anatomy,
     zone_shares,
 )
+from prostate_node.pipeline.drafts import replacing
 from prostate_node.pipeline.errors import Declined, UnusableDiffusion, UsageError
 from prostate_node.pipeline.geometry import Array, Grid, Volume
 from prostate_node.pipeline.keys import key_of
@@ -23,11 +24,10 @@ from prostate_node.pipeline.models.preprocessing import over_gland_median
 from prostate_node.pipeline.models.unet import UNet
 from prostate_node.pipeline.region import crop_to_gland
 from prostate_node.pipeline.resampling import resample
-from prostate_node.training import cluster
+from prostate_node.training import Say, cluster
 from prostate_node.training.data.cases import UNZONED, Case
 from prostate_node.training.parallel import each
 
-Say = Callable[[str], None]
 Cached = dict[Path, Path]
 """The array's file for each case's folder. A case that could not be prepared has none."""
 
@@ -45,9 +45,8 @@ def cache_glands(cases: Sequence[Case], bundle: Path, work: Path, say: Say) -> C
 
 
 def save_array(path: Path, array: Array) -> None:
-    draft = path.with_suffix(".part.npy")
-    np.save(draft, np.clip(array, -6e4, 6e4).astype(np.float16))
-    draft.replace(path)
+    with replacing(path) as draft:
+        np.save(draft, np.clip(array, -6e4, 6e4).astype(np.float16))
 
 
 def gland_array(case: Case, model: Callable[[], Stage[Plan, UNet]]) -> tuple[Array, Grid]:

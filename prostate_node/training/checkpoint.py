@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from torch import nn
 
+from prostate_node.pipeline.drafts import replacing
+
 
 @dataclass(frozen=True)
 class Checkpoint:
@@ -21,9 +23,8 @@ class Checkpoint:
             for index, state in optimiser.state_dict()["state"].items():
                 tensors |= {f"{number} {index} {key}": value for key, value in state.items()}
         arrays = {key: value.cpu().numpy() for key, value in tensors.items()}
-        draft = self.path.with_suffix(".part.npz")
-        np.savez(draft, losses=losses, **arrays)
-        draft.replace(self.path)
+        with replacing(self.path) as draft:
+            np.savez(draft, losses=losses, **arrays)
 
     def restore(self) -> list[float]:
         """The losses so far: none, if nothing was saved."""

@@ -1,9 +1,8 @@
 """Fit the scorer of candidates, and the simulator's populations, to patches of real findings."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from zipfile import BadZipFile
 
 import numpy as np
@@ -22,9 +21,10 @@ from prostate_node.pipeline.models.scorer import (
     Scorer,
     describe_finding,
 )
+from prostate_node.training import Say
 from prostate_node.training.card import write_card
-from prostate_node.training.data.cases import Case, patient_mark, read_sets
-from prostate_node.training.data.importing import import_unless_sets
+from prostate_node.training.data.cases import Case, patient_mark
+from prostate_node.training.data.importing import cases_in
 from prostate_node.training.evaluation.statistics import Estimate, Ranking, Resamples
 from prostate_node.training.saving import complete_from_starter
 
@@ -46,12 +46,11 @@ class RealFindings:
 
 
 def train_findings(
-    patches: Path, studies: Sequence[Path], bundle: Path, source: Source, say: Callable[[str], None]
+    patches: Path, studies: Sequence[Path], bundle: Path, source: Source, say: Say
 ) -> str:
     """Returns a line on the fit. The patients of `studies` stay out of it, to be tested on."""
-    with TemporaryDirectory(prefix="prostate-node-") as imported:
-        import_unless_sets(studies, Path(imported), say)
-        cases = [case for case in read_sets([*studies, Path(imported)]) if case.has("adc")]
+    with cases_in(studies, None, say) as given:
+        cases = [case for case in given if case.has("adc")]
         findings = read_findings(patches, cases)
     auc = cross_validate(findings)
     kept = findings[~np.isin(findings.patient, [case.facts.patient for case in cases])]

@@ -17,14 +17,13 @@ from prostate_node import __version__
 from prostate_node.pipeline.hardware import best_device
 from prostate_node.pipeline.keys import key_of
 from prostate_node.pipeline.models.manifest import Lineage, Member
-from prostate_node.pipeline.models.resnet import ResNet41
-from prostate_node.pipeline.models.unet import UNet
+from prostate_node.pipeline.models.runner import N
+from prostate_node.training import Say
 from prostate_node.training.data.cases import Case, credits_of
 from prostate_node.training.fit import Example, fit
 from prostate_node.training.presets import OURS, Preset, Setting
 
 P = TypeVar("P")
-N = TypeVar("N", UNet, ResNet41)
 Labels = Literal["real", "simulated", "both"]
 
 
@@ -45,7 +44,7 @@ class Run:
     seed: int = 0
     add: bool = False
     """Whether the networks join the stage's ensemble, or replace it."""
-    say: Callable[[str], None] = print
+    say: Say = print
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,7 @@ from prostate_node.pipeline.dicom.arrival import judge_arrival
 from prostate_node.pipeline.dicom.inventory import Inventory, take_inventory
 from prostate_node.pipeline.dicom.selection import Selection, select_series
 from prostate_node.pipeline.dicom.studies import Study, sort_into_studies
+from prostate_node.pipeline.drafts import replacing
 from prostate_node.pipeline.exam import Scan
 from prostate_node.pipeline.findings import Outcome
 from prostate_node.pipeline.keys import key_of
@@ -78,9 +79,8 @@ class Analyst:
 def _write_series_table(inventory: Inventory, study: str, spool: Spool) -> None:
     table = spool.series_table(study)
     table.parent.mkdir(exist_ok=True)
-    draft = table.with_suffix(".part")
-    draft.write_text(json.dumps([asdict(row) for row in inventory.rows]))
-    draft.replace(table)
+    with replacing(table) as draft:
+        draft.write_text(json.dumps([asdict(row) for row in inventory.rows]))
 
 
 def _report(result: Result, fingerprint: str | None, spool: Spool) -> Report:

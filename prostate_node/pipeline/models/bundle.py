@@ -7,12 +7,14 @@ from functools import cache
 from pathlib import Path
 from typing import Generic, TypeVar
 
+import numpy as np
 import safetensors.numpy
 import safetensors.torch
 
 from prostate_node.pipeline.errors import UsageError
+from prostate_node.pipeline.geometry import Array
 from prostate_node.pipeline.models.appearance import AppearanceModel
-from prostate_node.pipeline.models.forest import Forest
+from prostate_node.pipeline.models.forest import Forest, patient_features
 from prostate_node.pipeline.models.manifest import (
     FOREST,
     MANIFEST,
@@ -47,6 +49,11 @@ class PatientStage(Stage[SlicePlan, ResNet41]):
     forest: Forest
     real_patients: int
 
+    def score(self, channels: Array) -> tuple[Array, float]:
+        """Each slice's mean chance of cancer, and the patient's score."""
+        chances = np.stack([each.run(ResNet41.predict, channels) for each in self.networks])
+        return chances.mean(0), self.forest.score(patient_features(chances))
+
 
 @dataclass(frozen=True)
 class Bundle:
@@ -59,7 +66,7 @@ class Bundle:
 
 
 def load_bundle(folder: str | Path = STARTER) -> Bundle:
-    """Load every model, onto the GPU if there is one."""
+    """Load every model. They run on the GPU if there is one."""
     folder = Path(folder)
     manifest = read_manifest(folder)
     series, anatomy = load_series_model(folder), load_anatomy(folder)

@@ -12,6 +12,7 @@ from typing import Generic, Literal, TypeVar
 
 from pydantic import BaseModel, Field, ValidationError
 
+from prostate_node.pipeline.drafts import replacing
 from prostate_node.pipeline.errors import UsageError
 from prostate_node.pipeline.models.appearance import AppearanceModel
 from prostate_node.pipeline.models.plan import LesionPlan, Plan, SlicePlan
@@ -106,9 +107,8 @@ def editing_manifest(folder: Path) -> Iterator[Manifest]:
     manifest = read_manifest(folder) if (folder / MANIFEST).exists() else Manifest()
     yield manifest
     manifest.format = 2
-    draft = folder / f"{MANIFEST}.part"
-    draft.write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
-    draft.replace(folder / MANIFEST)
+    with replacing(folder / MANIFEST) as draft:
+        draft.write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
 
 
 def weights_file(name: StageName, number: int) -> str:

@@ -12,6 +12,7 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel, ValidationError
 
+from prostate_node.pipeline.drafts import replacing
 from prostate_node.pipeline.errors import UsageError
 from prostate_node.pipeline.exam import Exam, exam_from_volumes
 from prostate_node.pipeline.geometry import Volume
@@ -95,9 +96,8 @@ class Case:
         return exam_from_volumes(self.file("t2"), pair[0], pair[1], self.facts.b_value)
 
     def save_facts(self) -> None:
-        draft = self.folder / f"{FACTS}.part"
-        draft.write_text(self.facts.model_dump_json(indent=2) + "\n", encoding="utf-8")
-        draft.replace(self.folder / FACTS)
+        with replacing(self.folder / FACTS) as draft:
+            draft.write_text(self.facts.model_dump_json(indent=2) + "\n", encoding="utf-8")
 
 
 def patient_mark(patient: str) -> str:

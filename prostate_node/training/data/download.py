@@ -2,10 +2,10 @@
 
 import json
 import shutil
-from collections.abc import Callable
 from pathlib import Path
 
 from prostate_node.pipeline.errors import UsageError
+from prostate_node.training import Say
 
 ABOUT = "idc-collection.json"
 COLLECTIONS = {
@@ -32,7 +32,7 @@ def download(
     *,
     patients: int | None,
     endpoint: str | None,
-    say: Callable[[str], None],
+    say: Say,
 ) -> int:
     """Returns how many series are still missing. A series gets its folder only once it is whole."""
     try:

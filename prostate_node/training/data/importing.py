@@ -1,16 +1,18 @@
 """Recognise a layout, and copy its cases into a data set."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
 from prostate_node.pipeline.dicom.files import File, open_files
 from prostate_node.pipeline.errors import Declined, UsageError
 from prostate_node.pipeline.geometry import Volume
+from prostate_node.training import Say
 from prostate_node.training.data.cases import (
     FACTS,
     MASKS,
@@ -21,6 +23,7 @@ from prostate_node.training.data.cases import (
     case_folders,
     image_mark,
     read_case,
+    read_sets,
     write_case,
 )
 from prostate_node.training.data.checks import check_volumes
@@ -30,8 +33,6 @@ from prostate_node.training.data.layouts import find_nnunet, find_pi_cai, find_p
 from prostate_node.training.data.masks import combine, fill_zones, read_mask_folder
 from prostate_node.training.data.table import Table
 from prostate_node.training.parallel import each
-
-Say = Callable[[str], None]
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,14 @@ def import_unless_sets(sources: Sequence[Path], into: Path, say: Say) -> None:
     """So that a command can be given a data set, or anything that could become one."""
     if raw := [source for source in sources if not case_folders(source)]:
         import_cases(raw, into, Extras(), say)
+
+
+@contextmanager
+def cases_in(sources: Sequence[Path], scratch: Path | None, say: Say) -> Iterator[list[Case]]:
+    """What is not a data set is imported under `scratch`, until leaving."""
+    with TemporaryDirectory(prefix=".imported-", dir=scratch) as imported:
+        import_unless_sets(sources, Path(imported), say)
+        yield read_sets([*sources, Path(imported)])
 
 
 def _recognise(files: list[File], sources: Sequence[Path]) -> Layout:

@@ -5,15 +5,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from prostate_node.pipeline.errors import UsageError
 from prostate_node.pipeline.geometry import Grid
 from prostate_node.pipeline.models.bundle import load_bundle
 from prostate_node.pipeline.models.manifest import STARTER
-from prostate_node.training.data.cases import Case, Split, read_sets
-from prostate_node.training.data.importing import import_unless_sets
+from prostate_node.training import Say
+from prostate_node.training.data.cases import Case, Split
+from prostate_node.training.data.importing import cases_in
 from prostate_node.training.data.splits import in_split
 from prostate_node.training.evaluation.leakage import Memory
 from prostate_node.training.evaluation.page import write_page
@@ -50,14 +50,11 @@ class _Subject(NamedTuple):
     about: Figures
 
 
-def evaluate(
-    sources: Sequence[Path], trial: Trial, out: Path, say: Callable[[str], None]
-) -> Figures:
+def evaluate(sources: Sequence[Path], trial: Trial, out: Path, say: Say) -> Figures:
     """Writes the figures and the page into `out`, and returns the figures."""
     out.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".imported-", dir=out) as imported:
-        import_unless_sets(sources, Path(imported), say)
-        cases = _test_cases(read_sets([*sources, Path(imported)]), trial)
+    with cases_in(sources, out, say) as given:
+        cases = _test_cases(given, trial)
         cases, predictor, about = (
             _from_folder(trial.predictions, cases, trial)
             if trial.predictions
