@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint pytest benchmark weights card
+.PHONY: install demo test lint pytest benchmark cancer-free weights card
 
 install: .venv/installed
 
@@ -49,11 +49,13 @@ TRAINING := --out $(BUNDLE) --work $(WORK)/cache
 
 # 0004's benign finding looks just like a cancer, and would teach networks to pass real ones over.
 # Method B is also kept from 0009, so that it can be tested on backgrounds that it has not seen.
-weights: install
-	$(NODE) data import $(DATA)/nci-isbi --out $(WORK)/zones $(NCI_ISBI)
+cancer-free: install
 	$(NODE) data import $(call studies,0001 0003 0006 0007) --cancer-free --out $(WORK)/backgrounds $(PROSTATEX)
 	$(NODE) data import $(call studies,0009) --cancer-free --out $(WORK)/spare $(PROSTATEX)
 	$(NODE) data import $(call studies,0004) --cancer-free --out $(WORK)/look-alike $(PROSTATEX)
+
+weights: cancer-free
+	$(NODE) data import $(DATA)/nci-isbi --out $(WORK)/zones $(NCI_ISBI)
 	$(NODE) train series $(call studies,0001 0003 0006 0007 0009 0004) --out $(BUNDLE)
 	$(NODE) train findings $(DATA)/finding-patches.npz $(CANCER_FREE) --out $(BUNDLE) $(PROSTATEX)
 	$(NODE) train anatomy $(WORK)/zones --members 2 $(TRAINING)
@@ -63,7 +65,7 @@ weights: install
 
 measure = $(NODE) evaluate $1 --bundle $(BUNDLE) --out $(WORK)/report-$2 --record $3
 
-card: install
+card: cancer-free
 	$(NODE) data import $(DATA)/studies --masks $(DATA)/reference-masks --out $(WORK)/outlined
 	$(NODE) data import $(call studies,0000 0207) --masks $(DATA)/reference-masks --out $(WORK)/cancers
 	$(NODE) data import $(call studies,0004 0009) --cancer-free --out $(WORK)/unseen

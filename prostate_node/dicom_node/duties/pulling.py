@@ -76,7 +76,7 @@ class Puller:
         ledger, title = self._store.ledger, self._source.ae_title
         quiet = {
             (study.key, study.changes)
-            for study in ledger.in_quiet_time()
+            for study in ledger.receiving()
             if title in study.senders and ledger.quiet_s(study) >= SETTLE_S
         }
         self._asked &= quiet

@@ -140,8 +140,9 @@ class Ledger:
     def quiet_s(self, study: StudyRow) -> float:
         return self._now() - study.quiet_since
 
-    def in_quiet_time(self) -> Sequence[StudyRow]:
-        return self._where(StudyRow.due_at > self._now(), StudyRow.waiting_for.is_(None))
+    def receiving(self) -> Sequence[StudyRow]:
+        """Those that have new images, and may get more."""
+        return self._where(StudyRow.due_at > 0, StudyRow.waiting_for.is_(None), ~StudyRow.final)
 
     def note_confirmed(self, study: str, changes: int, *, final: bool = False) -> None:
         """Its sender has no more, so it need not wait out the quiet time."""

@@ -62,8 +62,8 @@ class Worker:
         self._read_up_to: dict[str, float] = {}
 
     def read_ahead(self) -> None:
-        """Use the quiet time to read headers. A study that brings the analyser down is left be."""
-        arriving = self._ledger.in_quiet_time()
+        """Read headers before the job begins, but not again for a study that crashed this."""
+        arriving = self._ledger.receiving()
         done = self._read_up_to = {row.key: self._read_up_to.get(row.key, 0) for row in arriving}
         unread = [row for row in arriving if done[row.key] < row.changes and self._is_ripe(row)]
         if row := min(unread, key=lambda row: row.due_at or 0, default=None):
