@@ -83,7 +83,9 @@ def describe(sender: str, *file: bytes | memoryview) -> Received:
     if uid.DeflatedExplicitVRLittleEndian.encode() in start:
         raise Refused("it is deflated", CANNOT_UNDERSTAND)
     try:
-        header = Tags(read_partial(BytesIO(start), _is_past_columns, None, True, WANTED))
+        header = Tags(
+            read_partial(BytesIO(start), _is_past_columns, force=True, specific_tags=WANTED)
+        )
         study, sop_class, instance = map(header.text, UIDS)
     except Exception:  # noqa: BLE001 - on damaged bytes pydicom raises errors of every kind
         raise Refused("its header is damaged or too long", CANNOT_UNDERSTAND) from None

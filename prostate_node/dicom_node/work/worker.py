@@ -30,6 +30,7 @@ from prostate_node.reporting.order import Order
 
 TRIES = 3
 BEATS_A_LIFE = 6
+# What a header may take to read on a slow machine, and the silence that counts as a pause.
 HEADER_S, PAUSE_S = 0.003, 1
 # Trouble is not the study's fault, so it does not count as a try.
 TROUBLE, TROUBLE_WAIT_S = "trouble", 15
