@@ -11,11 +11,11 @@ from prostate_node.pipeline.errors import UsageError
 Document = tomlkit.TOMLDocument
 
 
-def put_caller(document: Document, title: str, addresses: list[str]) -> None:
+def put_caller(document: Document, title: str, addresses: list[str], *, new: bool = False) -> None:
     callers = _callers(document)
     for twin in _places(callers, "ae_title", title)[:0:-1]:
         del callers[twin]
-    _put(callers, "ae_title", title, {"addresses": addresses or None})
+    _put(callers, "ae_title", title, {"addresses": addresses or None}, new=new)
 
 
 def allow_caller(document: Document, title: str, address: str) -> None:
@@ -30,9 +30,11 @@ def remove_caller(document: Document, title: str) -> None:
     _remove(_callers(document), "ae_title", title)
 
 
-def put_destination(document: Document, name: str, values: Mapping[str, object]) -> None:
+def put_destination(
+    document: Document, name: str, values: Mapping[str, object], *, new: bool
+) -> None:
     """Keys that are not given stay as they are, and None removes one."""
-    _put(document.setdefault("destinations", tomlkit.aot()), "name", name, values)
+    _put(document.setdefault("destinations", tomlkit.aot()), "name", name, values, new=new)
 
 
 def remove_destination(document: Document, name: str) -> None:
@@ -48,10 +50,11 @@ def _places(entries: Any, key: str, name: str) -> list[int]:
     return [place for place, entry in enumerate(entries) if entry[key].strip() == name]
 
 
-def _put(entries: Any, key: str, name: str, values: Mapping[str, object]) -> None:
-    places = _places(entries, key, name)
-    new = tomlkit.table() if isinstance(entries, AoT) else tomlkit.inline_table()
-    entry = entries[places[0]] if places else new
+def _put(entries: Any, key: str, name: str, values: Mapping[str, object], *, new: bool) -> None:
+    if (places := _places(entries, key, name)) and new:
+        raise UsageError(f"The settings have {name!r} already. Edit it, or choose another name.")
+    blank = tomlkit.table() if isinstance(entries, AoT) else tomlkit.inline_table()
+    entry = entries[places[0]] if places else blank
     for each, value in {key: name, **values}.items():
         if value is None:
             entry.pop(each, None)

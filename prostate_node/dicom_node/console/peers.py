@@ -3,9 +3,9 @@
 import time
 from datetime import datetime
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated
 
-from fastapi import APIRouter, Body, HTTPException
+from fastapi import APIRouter, Body, HTTPException, Request
 from pydantic import BaseModel, ConfigDict, Field
 
 from prostate_node.dicom_node.config import editing
@@ -93,10 +93,13 @@ def get_peers(node: TheNode) -> Peers:
     )
 
 
+@router.post("/callers", status_code=204)
 @router.put("/callers", status_code=204)
-def put_caller(caller: CallerEdit, node: TheNode, admin: TheAdmin) -> None:
-    node.live.edit(partial(editing.put_caller, title=caller.ae_title, addresses=caller.addresses))
-    admin.record("caller saved", caller=caller.ae_title, addresses=caller.addresses)
+def put_caller(caller: CallerEdit, request: Request, node: TheNode, admin: TheAdmin) -> None:
+    """POST refuses a title that is taken."""
+    title, addresses, new = caller.ae_title, caller.addresses, request.method == "POST"
+    node.live.edit(partial(editing.put_caller, title=title, addresses=addresses, new=new))
+    admin.record("caller saved", caller=title, addresses=addresses)
 
 
 @router.post("/callers/allow", status_code=204)
@@ -117,10 +120,14 @@ def remove_caller(ae_title: str, node: TheNode, admin: TheAdmin) -> None:
     admin.record("caller removed", caller=ae_title)
 
 
+@router.post("/destinations", status_code=204)
 @router.put("/destinations", status_code=204)
-def put_destination(destination: DestinationEdit, node: TheNode, admin: TheAdmin) -> None:
-    values: dict[str, Any] = destination.model_dump(exclude_unset=True)
-    node.live.edit(partial(editing.put_destination, name=destination.name, values=values))
+def put_destination(
+    destination: DestinationEdit, request: Request, node: TheNode, admin: TheAdmin
+) -> None:
+    """POST refuses a name that is taken."""
+    values, new = destination.model_dump(exclude_unset=True), request.method == "POST"
+    node.live.edit(partial(editing.put_destination, name=destination.name, values=values, new=new))
     admin.record("destination saved", **destination.model_dump(include={"name", "host", "url"}))
 
 

@@ -114,7 +114,7 @@ def test_edits_go_into_the_file_and_leave_the_rest_of_it_alone(admin, console):
     web = {"name": 'a"\n[b]', "url": f"http://127.0.0.1:{port}/web", "token": "hunter2"}
     for address in ("192.0.2.1", "192.0.2.2"):
         admin.post("/api/callers/allow", json={"ae_title": "CT/1", "address": address})
-    admin.put("/api/destinations", json=web)
+    admin.post("/api/destinations", json=web)
     admin.put("/api/destinations", json={"name": web["name"], "results": ["SEG"]})
     live = console.node.live.current
     assert list(map(str, live.listener.callers[1].addresses)) == ["192.0.2.1/32", "192.0.2.2/32"]
@@ -132,6 +132,21 @@ def test_edits_go_into_the_file_and_leave_the_rest_of_it_alone(admin, console):
     admin.delete("/api/destinations", params={"name": web["name"]})
     admin.delete("/api/callers", params={"ae_title": "CT/1"})
     assert console.file.read_text().split() == before.split()
+
+
+@pytest.mark.parametrize(
+    ("path", "twin"),
+    [
+        ("/api/callers", {"ae_title": " PACS", "addresses": ["192.0.2.1"]}),
+        ("/api/destinations", {"name": "pacs ", "host": "192.0.2.1"}),
+    ],
+)
+def test_adding_never_overwrites(path, twin, admin, console):
+    before = console.file.read_text()
+    assert "already. Edit it" in admin.post(path, json=twin).json()["detail"]
+    assert console.file.read_text() == before
+    page = admin.get("/peers").text
+    assert [page.count(f'"{method} {path}"') for method in ("POST", "PUT")] == [1, 1]
 
 
 @pytest.mark.parametrize("cause", ["read-only", "environment"])
