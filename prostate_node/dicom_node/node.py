@@ -112,6 +112,7 @@ def _listen(live: LiveSettings, store: Store, intake: Intake) -> Listener:
 def _pulling(
     settings: Settings, store: Store, intake: Intake, listener: Listener
 ) -> Iterator[list[Puller]]:
+    store.pulls.note_sources([source.name for source in settings.sources])
     remotes = {source: connect(source, settings) for source in settings.sources}
     pullers, timers = [], []
     for source, remote in remotes.items():

@@ -11,6 +11,7 @@ from prostate_node.dicom_node.work.messages import FAILED
 from prostate_node.pipeline.keys import key_of
 
 RETRY_S = (5, 30, 300, 1800)
+REMOVED = "it is no longer in the settings"
 
 
 class Pulls:
@@ -66,6 +67,13 @@ class Pulls:
             session.execute(
                 waiting.where(PullRow.error.is_distinct_from(error)).values(error=error)
             )
+
+    def note_sources(self, sources: Collection[str]) -> None:
+        """Pulls from any other are kept, as it may come back, and say what they wait for."""
+        is_known, pulls = PullRow.source.in_(sources), update(PullRow)
+        with self._session() as session:
+            session.execute(pulls.where(~is_known).values(error=REMOVED))
+            session.execute(pulls.where(is_known, PullRow.error == REMOVED).values(error=None))
 
     def note_failed(self, pull: PullRow, error: str, contents: str | None) -> None:
         """After the last try, the images that did come are judged like any others."""

@@ -149,6 +149,16 @@ def test_a_pull_that_keeps_failing_ends_with_its_reason(pacs, puller, store, clo
     assert "lists no MR series" in store.ledger.study(key_of("1.2.3")).reason
 
 
+def test_a_pull_from_a_removed_source_says_so_and_is_kept(store):
+    store.pulls.request("old", [(TODAY, "1.2.3")], again=False)
+    store.pulls.note_sources([])
+    assert store.pulls.errors([key_of("1.2.3")]) == {
+        key_of("1.2.3"): "Not pulled from old: it is no longer in the settings."
+    }
+    store.pulls.note_sources(["old"])
+    assert store.pulls.next("old", backlog=False).error is None
+
+
 def test_the_quiet_time_is_skipped_once_the_sender_confirms_the_counts(
     pacs, port, puller, store, clock
 ):
