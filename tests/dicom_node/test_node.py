@@ -81,6 +81,7 @@ def test_one_node_through_a_pull_a_full_disk_late_images_a_psa_and_sigterm(
     orthanc.upload(save(no_t2, tmp_path / "no-t2"))
     command(node, "pull", "--accession", IDENTITY["AccessionNumber"])
     orthanc.await_results(1)
+    eventually(lambda: audited(store, "delivered"))  # Or it could be delivered a second time.
 
     # No file of the node's can grow past this, its databases included.
     change(images, **IDENTITY)

@@ -94,15 +94,15 @@ class Courier:
         self._outbox.note_failed(row, str(failure), longest_s)
 
     def _report(self, study: str, stored: int, failures: Counter[str]) -> None:
-        """A failure is told once, and not at each try."""
+        """A failure is told once, and not at each try. The audit log needs no database."""
         store, where = self._store, {"study": study, "destination": self._name}
         if stored:
-            store.timeline.note(study, f"{_results(stored)} stored in {self._name}")
             store.audit.record("delivered", **where, objects=stored)
+            store.timeline.note(study, f"{_results(stored)} stored in {self._name}")
             store.tallies.add(DELIVERED, {self._name: stored})
         for why, count in failures.items():
-            store.timeline.warn(study, f"{_results(count)} not delivered to {self._name}: {why}")
             store.audit.record("delivery failed", **where, objects=count, why=why)
+            store.timeline.warn(study, f"{_results(count)} not delivered to {self._name}: {why}")
             store.tallies.add(NOT_DELIVERED, {self._name: count})
 
     def _ask_commitment(self, stored: dict[OutboxRow, Dataset]) -> None:

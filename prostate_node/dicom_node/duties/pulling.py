@@ -112,6 +112,6 @@ class Puller:
         study = self._store.ledger.study(pull.study)
         if not study.changes:
             raise Failure("the source reported success, but no image came here")
-        self._store.ledger.note_confirmed(pull.study, study.changes, final=pull.backlog)
         self._store.audit.record("pulled", study=pull.study, source=pull.source)
+        self._store.ledger.note_confirmed(pull.study, study.changes, final=pull.backlog)
         self._store.timeline.note(pull.study, f"pulled from {pull.source}")

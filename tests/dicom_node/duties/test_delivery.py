@@ -7,6 +7,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 from pydicom.uid import EncapsulatedPDFStorage, SecondaryCaptureImageStorage, SegmentationStorage
 from pynetdicom import AE, evt
+from sqlalchemy.exc import OperationalError
 
 from prostate_node.dicom_node.duties.delivery import Courier, note_commitment
 from prostate_node.dicom_node.network.commitment import PUSH_MODEL, PUSH_MODEL_INSTANCE
@@ -14,7 +15,7 @@ from prostate_node.dicom_node.network.connect import connect
 from prostate_node.dicom_node.network.tls import server_context
 from prostate_node.dicom_node.settings import Destination, Tls
 from prostate_node.dicom_node.state.ledger import Arrived
-from prostate_node.dicom_node.state.tables import Priority
+from prostate_node.dicom_node.state.tables import EventRow, OutboxRow, Priority
 from prostate_node.dicom_node.work.messages import Report
 from tests.support.dicom import copied
 from tests.support.nodes import audited
@@ -79,6 +80,17 @@ def test_results_outlast_a_weekend_without_a_pacs(courier, start_orthanc, store,
     pacs.run()
     assert (errors(store), len(orthanc.request("/instances"))) == ([], 3)
     assert audited(store, "delivered")[0]["objects"] == 3
+
+
+def test_what_has_left_is_audited_though_the_database_fails(courier, archive, store):
+    def on_store(_):
+        for row in (OutboxRow, EventRow):
+            row.__table__.drop(store.database.engine)
+        return 0
+
+    with pytest.raises(OperationalError):
+        courier(**archive(on_store)).run()
+    assert [entry["objects"] for entry in audited(store, "delivered")] == [1]
 
 
 def test_a_refused_class_is_reported_once_and_the_rest_go(
