@@ -114,7 +114,7 @@ def test_edits_go_into_the_file_and_leave_the_rest_of_it_alone(admin, console):
     web = {"name": 'a"\n[b]', "url": f"http://127.0.0.1:{port}/web", "token": "hunter2"}
     for address in ("192.0.2.1", "192.0.2.2"):
         admin.post("/api/callers/allow", json={"ae_title": "CT/1", "address": address})
-    admin.post("/api/destinations", json=web)
+    admin.put("/api/destinations", json=web)
     admin.put("/api/destinations", json={"name": web["name"], "results": ["SEG"]})
     live = console.node.live.current
     assert list(map(str, live.listener.callers[1].addresses)) == ["192.0.2.1/32", "192.0.2.2/32"]
