@@ -59,6 +59,11 @@ class Exam:
     """Best first. Which one is usable shows only once the gland has been found."""
     why_no_diffusion: str = "No diffusion images were given."
     warnings: tuple[str, ...] = ()
+    """What a reader should know before acting on the result."""
+    notes: tuple[str, ...] = ()
+    """Facts of the protocol that change nothing in the result."""
+    doubts: tuple[str, ...] = ()
+    """Why an empty result could not be trusted, however good the chosen images are."""
 
 
 def exam_from_volumes(

@@ -16,6 +16,7 @@ LEVEL_NAMES: dict[Level, str] = {"superior": "base", "middle": "mid", "inferior"
 
 class Outcome(StrEnum):
     COMPLETE = "complete"
+    LIMITED = "limited"
     ANATOMY_ONLY = "anatomy_only"
     DECLINED = "declined"
 
@@ -127,6 +128,11 @@ class Findings:
     @property
     def outcome(self) -> Outcome:
         return Outcome.COMPLETE if self.assessment else Outcome.ANATOMY_ONLY
+
+    @property
+    def reason(self) -> str | None:
+        """Why the outcome is not `complete`."""
+        return self.why_not_assessed
 
     @property
     def lesions(self) -> tuple[Lesion, ...]:
