@@ -27,5 +27,5 @@ groups:
         expr: increase(prostate_node_analyses_total{outcome="failed"}[1h]) > 0
         annotations: { summary: "A study was set aside after three tries." }
       - alert: ProstateNodeManyDeclines
-        expr: increase(prostate_node_analyses_total{outcome=~"declined|anatomy_only"}[1d]) > 5
+        expr: increase(prostate_node_analyses_total{outcome=~"declined|anatomy_only|limited"}[1d]) > 5
         annotations: { summary: "Many studies end as {{ $labels.outcome }}. Has a protocol or a routing rule changed?" }

@@ -11,9 +11,9 @@ from pydantic import BaseModel
 
 from prostate_node.dicom_node.state.store import Store
 from prostate_node.dicom_node.state.tables import OutboxRow, StudyRow
-from prostate_node.reporting.names import LESIONS, OVERLAY, PDF, RECORD, ZONES
+from prostate_node.reporting.names import LESIONS, OVERLAY, PDF, RECORD, UNASSESSED, ZONES
 
-DOWNLOADS = (PDF, RECORD, ZONES, LESIONS)
+DOWNLOADS = (PDF, RECORD, ZONES, LESIONS, UNASSESSED)
 
 
 class Identity(BaseModel):

@@ -1,36 +1,61 @@
 """One exam in, its findings out."""
 
-from prostate_node.pipeline.anatomy import segment_anatomy
+from prostate_node.pipeline.anatomy import Anatomy, segment_anatomy
 from prostate_node.pipeline.classification import classify_patient
 from prostate_node.pipeline.errors import UnusableDiffusion
 from prostate_node.pipeline.exam import Exam
-from prostate_node.pipeline.findings import Findings
+from prostate_node.pipeline.findings import Assessment, Findings
 from prostate_node.pipeline.lesions import assess_lesions
 from prostate_node.pipeline.measure import measure_gland
 from prostate_node.pipeline.models.bundle import Bundle
-from prostate_node.pipeline.quality import quality_warnings
-from prostate_node.pipeline.region import crop_to_gland
+from prostate_node.pipeline.pair_choice import choose_pair
+from prostate_node.pipeline.quality.flaws import Cause, Flaw
+from prostate_node.pipeline.quality.remarks import notes_on, warnings_on
+from prostate_node.pipeline.quality.study import study_flaws
+from prostate_node.pipeline.quality.verdict import judge_quality
+from prostate_node.pipeline.region import Region
 
 
 def analyse(exam: Exam, models: Bundle) -> Findings:
     """Raises `Declined` when the images cannot give a result that is safe to show."""
     anatomy = segment_anatomy(exam.t2.load(), models.anatomy)
-    assessment = classification = why_not_assessed = None
+    chosen = assessment = classification = why_not_assessed = None
     try:
-        region = crop_to_gland(exam, anatomy, models.lesions.plan.sampling)
-        assessment = assess_lesions(region, anatomy, models.lesions, models.scorer)
-        if models.patient:
-            classification = classify_patient(region, anatomy, models.patient)
+        chosen = choose_pair(exam, anatomy, models.lesions.plan.sampling)
     except UnusableDiffusion as why:
         why_not_assessed = str(why)
+    flaws = study_flaws(exam, anatomy, chosen)
+
+    if chosen:
+        assessment = assess_lesions(chosen.region, anatomy, models.lesions, models.scorer)
+        flaws += _doubt_of_b_value(chosen.region, assessment, anatomy, models)
+        if models.patient:
+            classification = classify_patient(chosen.region, anatomy, models.patient)
+    quality = judge_quality(flaws, anatomy)
     return Findings(
         bundle_version=models.version,
         learnt_real_lesions=any(member.real_cancers for member in models.lesions.members),
         t2=exam.t2,
         zones=anatomy.zones,
-        gland=measure_gland(anatomy),
+        gland=None if quality.gland_is_cut_off else measure_gland(anatomy),
+        quality=quality,
         assessment=assessment,
         classification=classification,
         why_not_assessed=why_not_assessed,
-        warnings=(*quality_warnings(exam.t2, anatomy, assessment), *exam.warnings),
+        warnings=tuple(warnings_on(exam, chosen, quality)),
+        notes=tuple(notes_on(exam, chosen)),
     )
+
+
+def _doubt_of_b_value(
+    region: Region, assessment: Assessment, anatomy: Anatomy, models: Bundle
+) -> list[Flaw]:
+    """A b-value judged from the contrast never adds a mark. If it would, the result is limited."""
+    if not (guessed := region.at_judged_b_value()):
+        return []
+    marks = assess_lesions(guessed, anatomy, models.lesions, models.scorer)
+    known = set(marks.mask.voxels[assessment.mask.voxels > 0].tolist())
+    if all(lesion.number in known for lesion in marks.lesions):
+        return []
+    why = "the high-b images state no b-value, and the result depends on it"
+    return [Flaw(Cause.UNKNOWN_B_VALUE, why)]

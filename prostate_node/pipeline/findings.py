@@ -1,5 +1,7 @@
 """What an analysis finds."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Literal, NamedTuple
@@ -8,6 +10,7 @@ from prostate_node.pipeline.diffusion import Diffusion
 from prostate_node.pipeline.exam import DiffusionPair, Scan
 from prostate_node.pipeline.geometry import Volume
 from prostate_node.pipeline.models.preprocessing import Zone
+from prostate_node.pipeline.quality.flaws import Cause
 
 Side = Literal["right", "left"]
 Level = Literal["superior", "middle", "inferior"]
@@ -43,8 +46,12 @@ class Sector(NamedTuple):
     level: Level
     area: str
 
+    @property
+    def sextant(self) -> str:
+        return f"{self.side} {LEVEL_NAMES[self.level]}"
+
     def __str__(self) -> str:
-        return f"{self.side} {LEVEL_NAMES[self.level]} {self.area}"
+        return f"{self.sextant} {self.area}"
 
 
 @dataclass(frozen=True)
@@ -52,6 +59,8 @@ class Gland:
     volume_ml: float
     peripheral_ml: float
     transition_ml: float
+    ellipsoid_volume_ml: float
+    """PI-RADS v2.1's estimate from the three diameters."""
     diameters_mm: Diameters
     centroid_lps_mm: tuple[float, ...]
     longest_axial: dict[str, AxialLine]
@@ -67,15 +76,17 @@ class Lesion:
     volume_ml: float
     diameters_mm: Diameters
     longest_axial: AxialLine
+    longest_mm: float
+    """The largest diameter in any plane."""
     centroid_lps_mm: tuple[float, ...]
     mean_adc_um2_s: float
     lowest_decile_adc_um2_s: float
     zone: Zone
     side: Side
     sextants: tuple[tuple[Side, Level], ...]
-    """Every sextant that it touches, the one holding most of it first."""
+    """Every sextant that it touches, as Sun et al. score them. Reports go by `sectors`."""
     sectors: tuple[Sector, ...]
-    """Those that hold a tenth of it or more, in the same order."""
+    """Those that hold most of it, the one with the largest share first."""
 
 
 @dataclass(frozen=True)
@@ -92,7 +103,50 @@ class Assessment:
     lesions: tuple[Lesion, ...]
     mismatch_mm: float
     """How far the diffusion images were measured to lie from the T2, before any correction."""
-    warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Limitation:
+    cause: Cause
+    place: str
+    why: str
+
+
+@dataclass(frozen=True)
+class ImageQuality:
+    """What the images could not show. Ordinary images have no limitations."""
+
+    limitations: tuple[Limitation, ...]
+    unassessed: Volume
+    """A mask on the T2 grid. Where the gland is cut off, it goes on beyond the outline."""
+    unassessed_share: float
+    """Of the gland as it was outlined."""
+    unassessed_sectors: tuple[Sector, ...]
+
+    @property
+    def gland_is_cut_off(self) -> bool:
+        return any(limitation.cause == Cause.CUT_OFF for limitation in self.limitations)
+
+    @property
+    def worst_t2_slice(self) -> int:
+        return int(self.unassessed.voxels.sum((1, 2)).argmax())
+
+    @property
+    def reason(self) -> str:
+        """Where cancer could have been missed, and why."""
+        places: dict[str, list[str]] = defaultdict(list)
+        for limitation in self.limitations:
+            places[limitation.why].append(limitation.place)
+        whys: dict[str, list[str]] = defaultdict(list)
+        for why, its_places in places.items():
+            whys[listed(its_places)].append(why)
+        clauses = [f"{place}, because {listed(its_whys)}" for place, its_whys in whys.items()]
+        return f"Cancer could have been missed {'; and '.join(clauses)}."
+
+
+def listed(items: Sequence[str]) -> str:
+    """Such as "a, b and c"."""
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
 @dataclass(frozen=True)
@@ -119,20 +173,25 @@ class Findings:
     learnt_real_lesions: bool
     t2: Scan
     zones: Volume
-    gland: Gland
+    gland: Gland | None
+    """None when the T2 cuts it off, since every measurement would be too small."""
+    quality: ImageQuality
     assessment: Assessment | None
     classification: Classification | None
     why_not_assessed: str | None
     warnings: tuple[str, ...]
+    notes: tuple[str, ...]
 
     @property
     def outcome(self) -> Outcome:
-        return Outcome.COMPLETE if self.assessment else Outcome.ANATOMY_ONLY
+        if not self.assessment:
+            return Outcome.ANATOMY_ONLY
+        return Outcome.LIMITED if self.quality.limitations else Outcome.COMPLETE
 
     @property
     def reason(self) -> str | None:
         """Why the outcome is not `complete`."""
-        return self.why_not_assessed
+        return self.quality.reason if self.outcome == Outcome.LIMITED else self.why_not_assessed
 
     @property
     def lesions(self) -> tuple[Lesion, ...]:

@@ -15,6 +15,7 @@ Array = NDArray[Any]
 Box = tuple[slice, ...]
 
 LEFT, POSTERIOR, SUPERIOR = np.eye(3)
+MORE_SLICES = 1000
 
 
 def bounding_box(mask: Array) -> Box:
@@ -153,6 +154,12 @@ class Grid:
             shape_zyx=tuple(side.stop - side.start for side in box),
             origin_lps_mm=self.to_lps([side.start for side in box]),
         )
+
+    def extended(self) -> Self:
+        """With more slices like its own at each end, far beyond any gland."""
+        depth, height, width = self.shape_zyx
+        slices = slice(-MORE_SLICES, depth + MORE_SLICES)
+        return self.crop((slices, slice(0, height), slice(0, width)))
 
     def slice_at(self, z: int) -> Self:
         return replace(

@@ -12,7 +12,13 @@ from prostate_node.pipeline.geometry import Array, Volume
 from prostate_node.pipeline.measure import measure_lesion
 from prostate_node.pipeline.models.bundle import Stage
 from prostate_node.pipeline.models.plan import LesionPlan
-from prostate_node.pipeline.models.preprocessing import as_cube, gland_box, lesion_channels, resized
+from prostate_node.pipeline.models.preprocessing import (
+    TISSUE_ADC_UM2_S,
+    as_cube,
+    gland_box,
+    lesion_channels,
+    resized,
+)
 from prostate_node.pipeline.models.scorer import PATCH_MM, Scorer, describe_finding
 from prostate_node.pipeline.models.unet import UNet
 from prostate_node.pipeline.region import Region
@@ -41,6 +47,8 @@ def assess_lesions(
         return sqrt(certainty * _likeness_to_cancer(region, grid.to_lps(core), scorer))
 
     parts, labels = _candidates(Volume(suspicion, grid), anatomy.zones.voxels[box] > 0, stage.plan)
+    # A ghost or a gap in the ADC map is darker than any tissue.
+    labels = [n for n in labels if np.median(adc_um2_s[parts == n]) >= TISSUE_ADC_UM2_S[0]]
     ranked = sorted(((score_of(parts == label), label) for label in labels), reverse=True)
     numbers = np.zeros(t2_grid.shape_zyx, np.uint8)
     lesions = []
@@ -56,8 +64,7 @@ def assess_lesions(
         suspicion=Volume(suspicion, grid),
         mask=Volume(numbers, t2_grid),
         lesions=tuple(lesions),
-        mismatch_mm=region.mismatch_mm,
-        warnings=region.warnings,
+        mismatch_mm=region.alignment.mismatch_mm,
     )
 
 

@@ -2,8 +2,10 @@
 
 import math
 from collections import Counter
+from dataclasses import astuple
 
 import numpy as np
+from scipy.spatial import ConvexHull
 from scipy.spatial.distance import cdist
 
 from prostate_node.pipeline.anatomy import Anatomy
@@ -12,17 +14,22 @@ from prostate_node.pipeline.geometry import Array, Grid, Volume
 from prostate_node.pipeline.models.preprocessing import Zone
 from prostate_node.pipeline.sectors import SIDES, count_sectors, main_sectors
 
+ELLIPSOID = 0.52  # PI-RADS v2.1's rounding of π / 6.
+MAX_POINTS_COMPARED = 1000
+
 
 def measure_gland(anatomy: Anatomy) -> Gland:
     grid, points = anatomy.zones.grid, anatomy.gland_lps_mm
     zones = anatomy.zones.voxels
     parts = {"whole": zones > 0} | {zone.name.lower(): zones == zone.value for zone in Zone}
     peripheral = int(np.count_nonzero(parts["peripheral"]))
+    diameters_mm = _diameters(points, grid)
     return Gland(
         volume_ml=len(points) * grid.voxel_ml,
         peripheral_ml=peripheral * grid.voxel_ml,
         transition_ml=(len(points) - peripheral) * grid.voxel_ml,
-        diameters_mm=_diameters(points, grid),
+        ellipsoid_volume_ml=ELLIPSOID * math.prod(astuple(diameters_mm)) / 1000,
+        diameters_mm=diameters_mm,
         centroid_lps_mm=tuple(points.mean(0).tolist()),
         longest_axial={
             part: _longest_axial(Volume(mask, grid), grid)
@@ -42,12 +49,14 @@ def measure_lesion(
     sectors = count_sectors(points, zone_of, anatomy.zones, anatomy.gland_lps_mm)
     sextants = Counter((sector.side, sector.level) for sector in sectors.elements())
     on_left = sum(count for sector, count in sectors.items() if sector.side == "left")
+    longest_axial = _longest_axial(mask, anatomy.zones.grid)
     return Lesion(
         number=number,
         score=score,
         volume_ml=len(points) * mask.grid.voxel_ml,
         diameters_mm=_diameters(points, mask.grid),
-        longest_axial=_longest_axial(mask, anatomy.zones.grid),
+        longest_axial=longest_axial,
+        longest_mm=max(_longest(mask), longest_axial.length_mm),
         centroid_lps_mm=tuple(points.mean(0).tolist()),
         mean_adc_um2_s=float(adc_um2_s[mask.voxels].mean()),
         lowest_decile_adc_um2_s=float(np.percentile(adc_um2_s[mask.voxels], 10)),
@@ -64,24 +73,42 @@ def _diameters(points_lps_mm: Array, grid: Grid) -> Diameters:
 
 
 def _longest_axial(mask: Volume, t2: Grid) -> AxialLine:
-    """Between the two voxels of one slice that lie furthest apart, and half a voxel beyond each."""
-    z, y = np.nonzero(mask.voxels.any(axis=2))
-    rows = mask.voxels[z, y]
-    row_ends = [np.column_stack([z, y, x]) for x in (rows.argmax(1), rows.cumsum(1).argmax(1))]
-    pairs = []
-    for section in np.unique(z):
-        points = mask.grid.to_lps(np.vstack([ends[z == section] for ends in row_ends]))
-        apart_mm = cdist(points, points)
-        pairs.append(points[[*np.unravel_index(apart_mm.argmax(), apart_mm.shape)]])
-    start, end = max(pairs, key=lambda ends: math.dist(*ends))
-    along = (end - start) / math.dist(start, end) if (end - start).any() else t2.axes_zyx[2]
-    beyond = along * np.linalg.norm((t2.axes_zyx @ along) * t2.spacing_zyx_mm) / 2
-    start, end = start - beyond, end + beyond
+    start, end = max(
+        (_furthest_apart(outline, t2) for outline in _outlines(mask)),
+        key=lambda ends: math.dist(*ends),
+    )
     return AxialLine(
         length_mm=math.dist(start, end),
         t2_slice=round(t2.to_index(start)[0]),
         ends_lps_mm=(tuple(start.tolist()), tuple(end.tolist())),
     )
+
+
+def _longest(mask: Volume) -> float:
+    return math.dist(*_furthest_apart(np.vstack(_outlines(mask)), mask.grid))
+
+
+def _outlines(mask: Volume) -> list[Array]:
+    """For each slice, the two ends of every row, in LPS. No diameter ends anywhere else."""
+    z, y = np.nonzero(mask.voxels.any(axis=2))
+    rows = mask.voxels[z, y]
+    row_ends = [np.column_stack([z, y, x]) for x in (rows.argmax(1), rows.cumsum(1).argmax(1))]
+    return [
+        mask.grid.to_lps(np.vstack([ends[z == section] for ends in row_ends]))
+        for section in np.unique(z)
+    ]
+
+
+def _furthest_apart(points_lps_mm: Array, grid: Grid) -> tuple[Array, Array]:
+    """The two voxels that lie furthest apart, and half a voxel beyond each."""
+    points = points_lps_mm
+    if len(points) > MAX_POINTS_COMPARED:
+        points = points[ConvexHull(points, qhull_options="QJ").vertices]
+    apart_mm = cdist(points, points)
+    start, end = points[[*np.unravel_index(apart_mm.argmax(), apart_mm.shape)]]
+    along = (end - start) / math.dist(start, end) if (end - start).any() else grid.axes_zyx[2]
+    beyond = along * np.linalg.norm((grid.axes_zyx @ along) * grid.spacing_zyx_mm) / 2
+    return start - beyond, end + beyond
 
 
 def _zone(mask: Volume, anatomy: Anatomy) -> Zone:

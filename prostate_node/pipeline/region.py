@@ -1,6 +1,8 @@
 """Bring usable diffusion images onto one grid around the gland, on known scales."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -21,11 +23,11 @@ from prostate_node.pipeline.models.preprocessing import (
 from prostate_node.pipeline.resampling import resample
 
 MARGIN_ZYX_MM = (6, 14, 14)
-# Shares of the gland that diffusion must cover: to be used at all, and to go without a warning.
-MIN_COVERAGE, FULL_COVERAGE = 0.9, 0.97
+# The share of the gland that diffusion must show, since the images are scaled by its median.
+MIN_COVERAGE = 0.5
 
 # Tissue of high ADC is also bright at b = 0, so the two contrasts cancel at about this b-value.
-# A b-value judged from that is right to about 350, so a stated one is doubted only when far off.
+# A b-value judged from that can be out by 800, so a stated one is doubted only when far off.
 SHINE_THROUGH_B_VALUE = 480
 UNWEIGHTED_B_VALUE = 150
 
@@ -34,36 +36,44 @@ UNWEIGHTED_B_VALUE = 150
 class Region:
     inputs: DiffusionPair
     diffusion: Diffusion
+    alignment: Alignment
     adc_um2_s: Volume
-    high_b: Volume
-    """At `STANDARD_B_VALUE`."""
+    acquired_high_b: Array
     zone_shares: Array
     imaged: Array
-    mismatch_mm: float
-    warnings: tuple[str, ...]
+    judged_b_value: float
+    """What the contrast suggests."""
+
+    @cached_property
+    def gland(self) -> Array:
+        return np.asarray(self.zone_shares.sum(0) > 0.5)
+
+    @cached_property
+    def high_b(self) -> Volume:
+        """At `STANDARD_B_VALUE`."""
+        voxels = at_standard_b(self.acquired_high_b, self.diffusion.b_value, self.adc_um2_s.voxels)
+        return Volume(voxels, self.adc_um2_s.grid)
+
+    def at_judged_b_value(self) -> Self | None:
+        """As if that had been stated, where none is and the contrast looks weak."""
+        if self.diffusion.b_value or self.judged_b_value >= STANDARD_B_VALUE:
+            return None
+        return replace(self, diffusion=replace(self.diffusion, b_value=self.judged_b_value))
 
 
-def crop_to_gland(exam: Exam, anatomy: Anatomy, sampling: Sampling) -> Region:
-    """Use the best pair that proves usable; raise `UnusableDiffusion` if none does."""
-    faults: list[str] = []
-    for pair in exam.diffusion:
-        try:
-            return _crop_pair(exam, pair, anatomy, sampling, faults)
-        except UnusableDiffusion as fault:
-            faults = list(dict.fromkeys([*faults, str(fault)]))
-    raise UnusableDiffusion(" ".join(faults) or exam.why_no_diffusion)
+def coverage_by_headers(exam: Exam, pair: DiffusionPair, anatomy: Anatomy) -> float:
+    """The share of the gland within both images. In another frame of reference it may be all."""
+    if pair.adc.frame_of_reference != exam.t2.frame_of_reference:
+        return 1
+    points = anatomy.gland_lps_mm[::97]
+    return float((pair.adc.grid.contains(points) & pair.high_b.grid.contains(points)).mean())
 
 
-def _crop_pair(
-    exam: Exam, pair: DiffusionPair, anatomy: Anatomy, sampling: Sampling, passed_over: list[str]
-) -> Region:
-    same_frame = pair.adc.frame_of_reference == exam.t2.frame_of_reference
-    if same_frame:  # Known from the headers, so no pixels are read in vain.
-        points = anatomy.gland_lps_mm
-        _check_coverage(pair, pair.adc.grid.contains(points) & pair.high_b.grid.contains(points))
-
+def crop_to_gland(exam: Exam, pair: DiffusionPair, anatomy: Anatomy, sampling: Sampling) -> Region:
+    """Raises `UnusableDiffusion` if this pair cannot show lesions."""
+    _check_coverage(pair, coverage_by_headers(exam, pair, anatomy))  # Before any pixel is read.
     alignment = align(pair.adc.load(), anatomy)
-    if not (same_frame or alignment.confirmed):
+    if pair.adc.frame_of_reference != exam.t2.frame_of_reference and not alignment.confirmed:
         raise DeclinedProstate(
             "The T2 and the diffusion images are in different frames of reference, "
             "and could not be matched by their pixels."
@@ -74,42 +84,38 @@ def _crop_pair(
     gland = shares.sum(0) > 0.5
     adc, high_b = (resample(whole, grid, outside=np.nan) for whole in (whole_adc, whole_high_b))
     imaged = ~np.isnan(adc + high_b)
-    coverage = _check_coverage(pair, imaged[gland])
-    adc, high_b, gland = np.nan_to_num(adc), np.nan_to_num(high_b), gland & imaged
+    _check_coverage(pair, float(imaged[gland].mean()))
+    adc, high_b = np.nan_to_num(adc), np.nan_to_num(high_b)
     if alignment.unrelated:
         raise UnusableDiffusion(f"{pair.adc.name('ADC')} does not match the T2 around the gland.")
+    with_signal = gland & (adc > 0) & (high_b > 0)
+    if with_signal.sum() < MIN_COVERAGE * gland.sum():
+        raise UnusableDiffusion(
+            f"{pair.adc.name('ADC')} or its high-b image is blank in most of the gland."
+        )
 
-    factor = _adc_factor(pair, adc[gland])
+    factor = _adc_factor(pair, adc[with_signal])
     adc *= factor
-    tissue = gland & (adc >= GLAND_ADC_UM2_S[0])  # Fat at the outline is dark on every image.
-    b_value = _check_contrast(pair, adc[tissue], high_b[tissue], resample(anatomy.t2, grid)[tissue])
-    warnings = [
-        *_alignment_warnings(alignment, same_frame),
-        *_computed_warnings(pair, b_value),
-        *passed_over,
-    ]
-    if coverage < FULL_COVERAGE:
-        warnings.insert(0, f"Diffusion covers {coverage:.0%} of the gland; the rest is unassessed.")
+    tissue = with_signal & (adc >= GLAND_ADC_UM2_S[0])  # Fat at the outline is dark on every image.
+    judged = _check_contrast(pair, adc[tissue], high_b[tissue], resample(anatomy.t2, grid)[tissue])
+    whole_adc = Volume(whole_adc.voxels * float(factor), whole_adc.grid)
     return Region(
         inputs=pair,
-        diffusion=Diffusion(
-            Volume(whole_adc.voxels * float(factor), whole_adc.grid), whole_high_b, b_value
-        ),
+        diffusion=Diffusion(whole_adc, whole_high_b, pair.high_b.b_value),
+        alignment=alignment,
         adc_um2_s=Volume(adc, grid),
-        high_b=Volume(at_standard_b(high_b, b_value, adc), grid),
+        acquired_high_b=high_b,
         zone_shares=shares,
         imaged=imaged,
-        mismatch_mm=alignment.mismatch_mm,
-        warnings=tuple(warnings),
+        judged_b_value=judged,
     )
 
 
-def _check_coverage(pair: DiffusionPair, covered: Array) -> float:
-    if (coverage := float(covered.mean())) < MIN_COVERAGE:
+def _check_coverage(pair: DiffusionPair, coverage: float) -> None:
+    if coverage < MIN_COVERAGE:
         raise UnusableDiffusion(
             f"{pair.adc.name('ADC')} and its high-b image cover only {coverage:.0%} of the gland."
         )
-    return coverage
 
 
 def _adc_factor(pair: DiffusionPair, gland_adc: Array) -> float:
@@ -124,52 +130,21 @@ def _adc_factor(pair: DiffusionPair, gland_adc: Array) -> float:
 
 
 def _check_contrast(pair: DiffusionPair, adc_um2_s: Array, high_b: Array, t2: Array) -> float:
-    """Compare the gland's voxels of low and of high ADC. Returns the b-value, stated or seen."""
+    """Compare the gland's voxels of low and of high ADC. Returns the b-value that it suggests."""
     low, high = (
         (adc_um2_s >= start) & (adc_um2_s <= stop)
         for start, stop in np.percentile(adc_um2_s, [[15, 35], [70, 90]])
     )
     rise = float(np.median(adc_um2_s[high]) - np.median(adc_um2_s[low]))
     signal_low, signal_high = np.median(high_b[low]), np.median(high_b[high])
-    if rise <= 0 or max(signal_low, signal_high) <= 0:
-        raise UnusableDiffusion(
-            f"{pair.adc.name('ADC')} or its high-b image is blank in the gland."
-        )
-    ratio = np.clip(signal_low / max(signal_high, 1e-30), 0.1, 10)
+    if rise <= 0:
+        raise UnusableDiffusion(f"{pair.adc.name('ADC')} has one value throughout the gland.")
+    ratio = np.clip(signal_low / signal_high, 0.1, 10)
     seen = SHINE_THROUGH_B_VALUE + 1e6 * float(np.log(ratio)) / rise
     if ratio < 1 and np.median(t2[high]) < np.median(t2[low]):
         raise UnusableDiffusion(
             f"{pair.adc.name('ADC')} has reversed contrast, as an exponential ADC does."
         )
-    stated = pair.high_b.b_value
-    if seen < (UNWEIGHTED_B_VALUE if stated else MIN_HIGH_B_VALUE):
+    if seen < (UNWEIGHTED_B_VALUE if pair.high_b.b_value else MIN_HIGH_B_VALUE):
         raise UnusableDiffusion(f"{pair.high_b.name('High-b')} has the contrast of a low b-value.")
-    return stated or min(round(seen, -2), STANDARD_B_VALUE)
-
-
-def _alignment_warnings(alignment: Alignment, same_frame: bool) -> list[str]:
-    warnings = {
-        f"Diffusion lay {alignment.mismatch_mm:.0f} mm from the T2, and was moved onto it.": (
-            alignment.corrected
-        ),
-        "The match of diffusion to T2 could not be confirmed: check where marks lie.": (
-            not alignment.confirmed
-        ),
-        "T2 and diffusion name different frames of reference, but their pixels match.": (
-            not same_frame
-        ),
-    }
-    return [warning for warning, applies in warnings.items() if applies]
-
-
-def _computed_warnings(pair: DiffusionPair, b_value: float) -> list[str]:
-    warnings = []
-    if pair.adc.fitted_to:
-        warnings.append(f"ADC was computed from b = {', '.join(map(str, pair.adc.fitted_to))}.")
-    if pair.high_b.b_value is None:
-        warnings.append(f"The high-b image states no b-value; it was taken as {b_value:.0f}.")
-    if b_value != STANDARD_B_VALUE:
-        warnings.append(
-            f"High-b was computed at b = {STANDARD_B_VALUE} from b = {b_value:.0f} and the ADC."
-        )
-    return warnings
+    return round(seen, -2)

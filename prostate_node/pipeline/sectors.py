@@ -14,7 +14,7 @@ from prostate_node.pipeline.models.preprocessing import Zone
 
 SIDES: tuple[Side, ...] = ("right", "left")
 LEVELS: tuple[Level, ...] = ("inferior", "middle", "superior")
-MIN_SECTOR_SHARE = 0.1
+MIN_SECTOR_SHARE, MAIN_SECTORS_SHARE = 0.1, 0.8
 
 
 @dataclass(frozen=True)
@@ -62,8 +62,14 @@ def count_sectors(
 
 
 def main_sectors(counts: Counter[Sector]) -> tuple[Sector, ...]:
-    least = min(MIN_SECTOR_SHARE * counts.total(), max(counts.values()))
-    return tuple(sector for sector, count in counts.most_common() if count >= least)
+    """Each with a tenth or more, and as many others as it takes to account for most."""
+    sectors, accounted_for = [], 0.0
+    for sector, count in counts.most_common():
+        share = count / counts.total()
+        if share >= MIN_SECTOR_SHARE or accounted_for < MAIN_SECTORS_SHARE:
+            sectors.append(sector)
+            accounted_for += share
+    return tuple(sectors)
 
 
 def _within_section(points: Array, gland: Array, slice_mm: float) -> tuple[Array, Array]:

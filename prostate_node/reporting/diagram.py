@@ -1,7 +1,10 @@
-"""The sector diagram: the gland at base, mid-gland and apex, with each lesion's sectors shaded."""
+"""The sector diagram: the gland at base, mid-gland and apex, with each lesion's sectors shaded.
+
+Sectors that could not be assessed are hatched.
+"""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from reportlab.lib import colors
 from reportlab.lib.units import mm
@@ -11,12 +14,14 @@ from reportlab.platypus import Flowable
 from prostate_node.pipeline.findings import LEVEL_NAMES, Level, Sector
 from prostate_node.pipeline.models.preprocessing import Zone
 from prostate_node.pipeline.sectors import AREAS, SIDES, Area
+from prostate_node.reporting.fonts import BOLD, REGULAR
 from prostate_node.reporting.names import Record
 
 HALF_WIDTH, DEPTH, CAPTION = 25 * mm, 39 * mm, 5 * mm
 SCALES: dict[Level, float] = {"superior": 0.97, "middle": 1, "inferior": 0.88}
 FILLS = {Zone.PERIPHERAL: colors.HexColor("#e3eefb"), Zone.TRANSITION: colors.HexColor("#fdf6dc")}
 MARKED, LINE = colors.HexColor("#f7a8a0"), colors.HexColor("#8a929c")
+HATCHED = colors.HexColor("#a35bd6")
 
 # In an `Area`'s terms: the left half of each outline, from the front, as Bézier curves.
 GLAND = (
@@ -38,9 +43,12 @@ LABELS = {
 
 
 class SectorDiagram(Flowable):  # type: ignore[misc]
-    def __init__(self, lesions: Sequence[Record], width: float) -> None:
+    def __init__(
+        self, lesions: Sequence[Record], unassessed: Collection[str], width: float
+    ) -> None:
         super().__init__()
         self.width, self.height = width, DEPTH + CAPTION + 2 * mm
+        self._unassessed = unassessed
         self._numbers: dict[str, list[str]] = defaultdict(list)
         for lesion in lesions:
             for sector in lesion["sectors"]:
@@ -53,19 +61,23 @@ class SectorDiagram(Flowable):  # type: ignore[misc]
         for place, level in enumerate(SCALES):
             canvas.saveState()
             canvas.translate(self.width * (place + 0.5) / 3, CAPTION + DEPTH / 2)
-            canvas.setFont("Helvetica-Bold", 8)
+            canvas.setFont(BOLD, 8)
             canvas.drawCentredString(0, -DEPTH / 2 - CAPTION + 2, LEVEL_NAMES[level].capitalize())
             for letter, x in (("R", -1), ("L", 1)):
                 canvas.drawCentredString(x * 0.9 * HALF_WIDTH, 0.36 * DEPTH, letter)
             canvas.scale(SCALES[level], SCALES[level])
             for side, sign in zip(SIDES, (-1, 1), strict=True):
                 areas = [area for area in reversed(AREAS) if level in area.levels]
-                numbers = {a: self._numbers[str(Sector(side, level, a.name))] for a in areas}
-                _draw_half(canvas, sign, numbers)
+                names = {area: str(Sector(side, level, area.name)) for area in areas}
+                numbers = {area: self._numbers[name] for area, name in names.items()}
+                hatched = [area for area, name in names.items() if name in self._unassessed]
+                _draw_half(canvas, sign, numbers, hatched)
             canvas.restoreState()
 
 
-def _draw_half(canvas: Canvas, sign: int, numbers: dict[Area, list[str]]) -> None:
+def _draw_half(
+    canvas: Canvas, sign: int, numbers: dict[Area, list[str]], hatched: list[Area]
+) -> None:
     def at(lateral: float, depth: float) -> tuple[float, float]:
         return sign * lateral * HALF_WIDTH, (0.5 - depth) * DEPTH
 
@@ -82,6 +94,8 @@ def _draw_half(canvas: Canvas, sign: int, numbers: dict[Area, list[str]]) -> Non
             (x, y), (far_x, far_y) = map(at, area.lateral, area.depth)
             canvas.setFillColor(MARKED if numbers[area] else FILLS[zone])
             canvas.rect(x, y, far_x - x, far_y - y, fill=1)
+            if area in hatched:
+                _hatch(canvas, x, y, far_x - x, far_y - y)
         canvas.saveState()
         canvas.setLineWidth(1.2)
         canvas.drawPath(outline)
@@ -89,6 +103,18 @@ def _draw_half(canvas: Canvas, sign: int, numbers: dict[Area, list[str]]) -> Non
     canvas.restoreState()
     for area, lesions in numbers.items():
         x, y = at(*LABELS[area.name])
-        canvas.setFont(*(("Helvetica-Bold", 8) if lesions else ("Helvetica", 6)))
+        canvas.setFont(*((BOLD, 7.5 if len(lesions) < 3 else 5) if lesions else (REGULAR, 5.5)))
         canvas.setFillColor(colors.black if lesions else colors.dimgrey)
         canvas.drawCentredString(x, y - 2.5, ",".join(lesions) or area.name)
+
+
+def _hatch(canvas: Canvas, x: float, y: float, width: float, height: float) -> None:
+    canvas.saveState()
+    box = canvas.beginPath()
+    box.rect(x, y, width, height)
+    canvas.clipPath(box, stroke=0)
+    canvas.setStrokeColor(HATCHED)
+    canvas.setLineWidth(0.8)
+    reach = round(HALF_WIDTH + DEPTH)
+    canvas.lines([(at - DEPTH, -DEPTH, at + DEPTH, DEPTH) for at in range(-reach, reach, 5)])
+    canvas.restoreState()

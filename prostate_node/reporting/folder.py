@@ -8,6 +8,7 @@ from pydicom.dataset import Dataset
 
 from prostate_node import PRODUCT
 from prostate_node.pipeline.findings import Findings, Outcome
+from prostate_node.pipeline.geometry import Volume
 from prostate_node.pipeline.itk import write_volume
 from prostate_node.reporting import names
 from prostate_node.reporting.captures import make_capture, make_document
@@ -23,6 +24,7 @@ from prostate_node.reporting.seg import make_segmentations
 from prostate_node.reporting.sr import make_report
 from prostate_node.reporting.suspicion import make_map
 from prostate_node.reporting.views import Views
+from prostate_node.reporting.wording import OUTCOME_TAGS
 
 
 def write_results(
@@ -32,8 +34,8 @@ def write_results(
     identity = analysis_id(record, findings, header)
     revision = next_revision(identity, order.earlier or folder, order.last_sent)
     record = record | revision.as_record()
-    anatomy_only = record["outcome"] == Outcome.ANATOMY_ONLY
-    maker = Maker(header, revision, record["bundle_version"], anatomy_only) if header else None
+    tag = OUTCOME_TAGS.get(record["outcome"])
+    maker = Maker(header, revision, record["bundle_version"], tag) if header else None
     names.clear_results(folder)
     if findings:
         views = Views(findings)
@@ -62,6 +64,11 @@ def _write_findings(
     write_volume(findings.zones, folder / names.ZONES, note)
     if findings.assessment:
         write_volume(findings.assessment.mask, folder / names.LESIONS, note)
+    if findings.outcome == Outcome.LIMITED:
+        mask = findings.quality.unassessed
+        write_volume(
+            Volume(mask.voxels.astype("uint8"), mask.grid), folder / names.UNASSESSED, note
+        )
 
     draw_overview(views, record).save(folder / names.PICTURE, compress_level=1)
     pdf = make_pdf(record, views, maker.header if maker else None)
@@ -84,7 +91,7 @@ def _for_programs(
         yield names.LESIONS_SEG, segs.lesions
     yield names.SR, make_report(record, findings, segs, maker)
     if Kind.RTSTRUCT in also:
-        yield names.RTSTRUCT, make_structures(findings, maker)
+        yield names.RTSTRUCT, make_structures(findings, record, maker)
     if Kind.MAP in also and findings.assessment:
         yield names.MAP, make_map(findings.assessment.suspicion, findings.t2, maker)
 

@@ -1,14 +1,11 @@
 """The line that says whose page it is. A name is printed right, or not at all."""
 
 import unicodedata
-from functools import cache
-from importlib.util import find_spec
-from pathlib import Path
 from xml.sax.saxutils import escape
 
 from pydicom.dataset import Dataset
-from reportlab.pdfbase import pdfmetrics
-from reportlab.pdfbase.ttfonts import TTFont
+
+from prostate_node.reporting.fonts import has_letter
 
 UNPRINTABLE = "(see DICOM header)"
 MAX_LETTERS = 80
@@ -33,25 +30,8 @@ def identity_markup(header: Dataset) -> str:
 
 
 def _markup(text: str) -> str | None:
-    """Helvetica has Western letters; DejaVu adds all other Latin, Greek and Cyrillic ones."""
     text = unicodedata.normalize("NFC", text)
-    if not text.isprintable() or len(text) > MAX_LETTERS:
-        return None
-    if text.encode("cp1252", "ignore").decode("cp1252") == text:
-        return escape(text)
     # ReportLab neither joins letters nor sets them from right to left.
     simple = all(unicodedata.bidirectional(letter) not in ("R", "AL", "NSM") for letter in text)
-    if simple and all(ord(letter) in _wide_font().face.charToGlyph for letter in text):
-        return f'<font name="{_wide_font().fontName}" size="9">{escape(text)}</font>'
-    return None
-
-
-@cache
-def _wide_font() -> TTFont:
-    """matplotlib ships it. Importing that would take half a second."""
-    matplotlib = find_spec("matplotlib")
-    assert matplotlib
-    assert matplotlib.origin
-    font = TTFont("DejaVu", Path(matplotlib.origin).parent / "mpl-data/fonts/ttf/DejaVuSans.ttf")
-    pdfmetrics.registerFont(font)
-    return font
+    printable = simple and text.isprintable() and all(map(has_letter, text))
+    return escape(text) if printable and len(text) <= MAX_LETTERS else None

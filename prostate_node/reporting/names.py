@@ -8,7 +8,7 @@ from typing import Any
 RECORD = "findings.json"
 PICTURE = "overview.png"
 PDF = "report.pdf"
-ZONES, LESIONS = "zones.nii.gz", "lesions.nii.gz"
+ZONES, LESIONS, UNASSESSED = "zones.nii.gz", "lesions.nii.gz", "unassessed.nii.gz"
 
 Record = dict[str, Any]
 """What findings.json holds."""
@@ -71,7 +71,7 @@ def series_of(file: PurePath) -> Series:
 def clear_results(folder: Path) -> None:
     """Remove an earlier run's results, which could pass for this one's, and nothing else."""
     folder.mkdir(parents=True, exist_ok=True)
-    for name in (RECORD, PICTURE, PDF, ZONES, LESIONS):
+    for name in (RECORD, PICTURE, PDF, ZONES, LESIONS, UNASSESSED):
         (folder / name).unlink(missing_ok=True)
     for file in dicom_files(folder):
         file.unlink()

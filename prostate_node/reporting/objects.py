@@ -10,7 +10,7 @@ from pydicom.sr.coding import Code
 from pydicom.uid import ExplicitVRLittleEndian
 
 from prostate_node import PRODUCT, __version__
-from prostate_node.reporting.names import DOCUMENT, OVERLAY, RTSTRUCT, SR, Series
+from prostate_node.reporting.names import DOCUMENT, RTSTRUCT, SR, Series
 from prostate_node.reporting.revision import Reference, Revision
 
 # The attribute behind each of highdicom's arguments.
@@ -65,20 +65,19 @@ class Maker:
     """The patient and the study."""
     revision: Revision
     bundle_version: str | None = None
-    anatomy_only: bool = False
+    outcome_tag: str | None = None
+    """For a result that is not complete."""
 
     def arguments(self, series: Series, instance: int = 1) -> dict[str, Any]:
         """As highdicom takes them."""
-        title = [
-            f"Prostate AI {series.title}",
-            *["anatomy only"] * (self.anatomy_only and series in (SR, OVERLAY, DOCUMENT)),
-            *[f"rev {self.revision.number}"] * (self.revision.number > 1),
-        ]
+        # Viewers cut a description short, so what must not be missed comes first.
+        revision = f"rev {self.revision.number}" if self.revision.number > 1 else None
+        title = " ".join(filter(None, ["Prostate AI", revision, self.outcome_tag, series.title]))
         models = [f"models {self.bundle_version}"] if self.bundle_version else []
         return {
             "series_instance_uid": self.revision.uid(series.stem),
             "series_number": series.number,
-            "series_description": f"{', '.join(title)} (research use only)",
+            "series_description": f"{title} (research use only)",
             "sop_instance_uid": self.revision.uid(series.stem, instance),
             "instance_number": instance,
             "manufacturer": PRODUCT,
@@ -86,6 +85,10 @@ class Maker:
             "software_versions": [__version__, *models],
             "device_serial_number": "none",
         }
+
+    def tagged(self, name: str) -> str:
+        """For a viewer's panel of segments or measurements, which shows nothing else."""
+        return f"{self.outcome_tag}: {name}" if self.outcome_tag else name
 
     def start(self, series: Series, sop_class_uid: str, instance: int = 1, **more: Any) -> Dataset:
         """An object of a class that highdicom does not make."""

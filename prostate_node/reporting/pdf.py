@@ -1,4 +1,4 @@
-"""The report as one page, in the order of a PI-RADS report."""
+"""The report, in the order of a PI-RADS report. Only key images and small print go past page 1."""
 
 from collections.abc import Iterator
 from io import BytesIO
@@ -13,30 +13,33 @@ from reportlab.lib import colors
 from reportlab.lib.pagesizes import A4
 from reportlab.lib.styles import ParagraphStyle
 from reportlab.lib.units import mm
-from reportlab.platypus import Flowable, Image, KeepInFrame, Paragraph, SimpleDocTemplate, Table
+from reportlab.pdfgen.canvas import Canvas
+from reportlab.platypus import Flowable, Image, KeepTogether, Paragraph, SimpleDocTemplate, Table
 
 from prostate_node.reporting import wording
 from prostate_node.reporting.diagram import SectorDiagram
+from prostate_node.reporting.fonts import BOLD, REGULAR, register_fonts
 from prostate_node.reporting.identity import identity_markup
 from prostate_node.reporting.names import Record
 from prostate_node.reporting.views import Views
 
 rl_config.useA85 = False  # Spelling the pictures out in ASCII would take most of the time.
 
-MARGIN = 12 * mm
+MARGIN = 10 * mm
 WIDTH = A4[0] - 2 * MARGIN - 12
-# The side of a key image, by the number of rows.
-KEY_IMAGE = {2: 36 * mm, 3: 32 * mm, 4: 28 * mm}
+KEY_IMAGES_WIDTH = 165 * mm
 PAGE_DPI = 130
-_PDFIUM = Lock()  # It is not safe in two threads at once.
+# Neither PDFium nor ReportLab's embedding of a font is safe in two threads at once.
+_PDF_LIBRARIES = Lock()
 
-BODY = ParagraphStyle("body", fontName="Helvetica", fontSize=9.5, leading=12.5, spaceAfter=2)
-TITLE = ParagraphStyle("title", BODY, fontName="Helvetica-Bold", fontSize=16, leading=20)
-NOTICE = ParagraphStyle("notice", BODY, textColor=colors.firebrick)
-HEADING = ParagraphStyle("heading", TITLE, fontSize=11, leading=14, spaceBefore=7)
-CELL = ParagraphStyle("cell", BODY, fontSize=8.5, leading=11, spaceAfter=0)
-BULLET = ParagraphStyle("bullet", CELL, leftIndent=10)
-SMALL = ParagraphStyle("small", BODY, fontSize=7.5, leading=9.5, textColor=colors.dimgrey)
+BODY = ParagraphStyle(
+    "body", fontName=REGULAR, bulletFontName=REGULAR, fontSize=8.5, leading=11, spaceAfter=2
+)
+TITLE = ParagraphStyle("title", BODY, fontName=BOLD, fontSize=14, leading=17)
+NOTICE = ParagraphStyle("notice", BODY, fontSize=9.5, leading=12, textColor=colors.firebrick)
+HEADING = ParagraphStyle("heading", TITLE, fontSize=10, leading=12.5, spaceBefore=5)
+BULLET = ParagraphStyle("bullet", BODY, leftIndent=10, spaceAfter=0)
+SMALL = ParagraphStyle("small", BODY, fontSize=7.5, leading=9.5)
 SUMMARY = ParagraphStyle(
     "summary",
     HEADING,
@@ -44,22 +47,40 @@ SUMMARY = ParagraphStyle(
     borderPadding=(5, 6, 6),
     leftIndent=6,
     rightIndent=6,
-    spaceBefore=11,
-    spaceAfter=10,
+    spaceBefore=10,
+    spaceAfter=9,
 )
 ALERT = ParagraphStyle("alert", SUMMARY, backColor=colors.HexColor("#ffe2b8"))
 
 
 def make_pdf(record: Record, views: Views, header: Dataset | None) -> bytes:
-    page = BytesIO()
+    pages = BytesIO()
     margins = dict.fromkeys(("leftMargin", "rightMargin", "topMargin", "bottomMargin"), MARGIN)
-    document = SimpleDocTemplate(page, pagesize=A4, title=wording.TITLE, invariant=True, **margins)
-    document.build([KeepInFrame(0, 0, [*_story(record, views, header)], mode="shrink")])
-    return page.getvalue()
+
+    def name_the_page(canvas: Canvas, _: object) -> None:
+        whose = f"{identity_markup(header)}<br/>" if header else ""
+        line = f"Page {canvas.getPageNumber()}. {wording.revision_line(record)}"
+        top = Paragraph(whose + escape(f"{line} {wording.RESEARCH_USE}"), SMALL)
+        top.wrapOn(canvas, WIDTH, MARGIN)
+        top.drawOn(canvas, MARGIN + 6, A4[1] - MARGIN - 4)
+
+    with _PDF_LIBRARIES:
+        register_fonts()
+        document = SimpleDocTemplate(
+            pages,
+            pagesize=A4,
+            title=wording.TITLE,
+            invariant=True,
+            initialFontName=REGULAR,
+            **margins,
+        )
+        document.build([*_story(record, views, header)], onLaterPages=name_the_page)
+    return pages.getvalue()
 
 
 def as_picture(pdf: bytes) -> Picture.Image:
-    with _PDFIUM, pypdfium2.PdfDocument(pdf) as document:
+    """Of the first page."""
+    with _PDF_LIBRARIES, pypdfium2.PdfDocument(pdf) as document:
         picture: Picture.Image = document[0].render(PAGE_DPI / 72).to_pil().convert("RGB")
     return picture
 
@@ -67,72 +88,57 @@ def as_picture(pdf: bytes) -> Picture.Image:
 def _story(record: Record, views: Views, header: Dataset | None) -> Iterator[Flowable]:
     lesions = record["lesions"][: wording.LESIONS_IN_FULL]
     yield _text(wording.TITLE, TITLE)
-    yield _text(wording.RESEARCH_USE, NOTICE)
+    yield _text(f"{wording.RESEARCH_USE} {wording.validation(record)}", NOTICE)
     if header:
         yield Paragraph(identity_markup(header), BODY)
     yield _text(wording.revision_line(record), SMALL)
     yield _text(wording.summary(record), SUMMARY if record["outcome"] == "complete" else ALERT)
+    yield from map(_text, filter(None, [wording.quality_line(record)]))
+    yield from (Paragraph(escape(line), BULLET, bulletText="•") for line in record["warnings"])
     yield from map(_text, filter(None, [wording.patient_score_line(record)]))
 
     yield _text("Gland", HEADING)
     yield from map(_text, filter(None, [wording.gland_line(record), wording.psa_line(record)]))
     if lesions:
         yield _text("Lesions", HEADING)
-        yield from _lesions(record, lesions, views)
-        yield _text("Sectors, approximate", HEADING)
-        yield SectorDiagram(lesions, WIDTH)
-    else:
-        yield _image(views.row(views.widest), WIDTH)
-
-    if record["warnings"]:
-        yield _text("Quality warnings", HEADING)
-        yield from (Paragraph(escape(line), BULLET, bulletText="•") for line in record["warnings"])
-    yield _text("Method", HEADING)
-    yield _text(wording.method(record), SMALL)
+        yield _descriptions(record, lesions)
+    unassessed = record["image_quality"]["unassessed_sectors"]
+    if lesions or unassessed:
+        heading = "Sectors, approximate"
+        if unassessed:
+            heading += ". Hatched sectors could not be assessed in full."
+        diagram = SectorDiagram(record["lesions"], unassessed, WIDTH)
+        yield KeepTogether([_text(heading, HEADING), diagram])
+    for title, z in views.key_slices(record).items():
+        yield KeepTogether([_text(title, HEADING), _image(views.row(z))])
+    method = " ".join([wording.method(record), *record["notes"]])
+    yield KeepTogether([_text("Method", HEADING), _text(method, SMALL)])
 
 
 def _text(text: str, style: ParagraphStyle = BODY) -> Paragraph:
     return Paragraph(escape(text), style)
 
 
-def _lesions(record: Record, lesions: list[Record], views: Views) -> list[Flowable]:
-    """A lone lesion has room for large pictures."""
-    if len(lesions) > 1:
-        return [_lesion_table(record, lesions, views)]
-    picture = views.row(lesions[0]["longest_axial"]["t2_slice"])
-    return [_about(record, lesions[0], BODY), _image(picture, WIDTH)]
-
-
-def _about(record: Record, lesion: Record, style: ParagraphStyle) -> Paragraph:
-    title, *lines = map(escape, wording.lesion_lines(record, lesion))
-    return Paragraph("<br/>".join([f"<b>{title}</b>", *lines]), style)
-
-
-def _lesion_table(record: Record, lesions: list[Record], views: Views) -> Table:
-    side, rows = KEY_IMAGE[len(lesions)], []
+def _descriptions(record: Record, lesions: list[Record]) -> Table:
+    """Two to a row."""
+    cells = []
     for lesion in lesions:
-        panels = views.key_images(lesion["longest_axial"]["t2_slice"], lesion["number"])
-        rows.append(
-            [_about(record, lesion, CELL), *(_image(panel, side - 2) for panel in panels.values())]
-        )
-    titles = [
-        _text(title, SMALL)
-        for title in ("Key images show the patient's right on the left.", *panels)
-    ]
+        title, *lines = map(escape, wording.lesion_lines(record, lesion))
+        cells.append(Paragraph("<br/>".join([f"<b>{title}</b>", *lines]), BODY))
+    columns = min(2, len(cells))
     return Table(
-        [titles, *rows],
-        colWidths=[WIDTH - 3 * side, *[side] * 3],
-        hAlign="LEFT",
+        [[*cells, ""][start : start + columns] for start in range(0, len(cells), columns)],
+        colWidths=WIDTH / columns,
         style=[
-            ("LINEBELOW", (0, 0), (-1, -1), 0.4, colors.lightgrey),
+            ("FONT", (0, 0), (-1, -1), REGULAR),
             ("VALIGN", (0, 0), (-1, -1), "TOP"),
             ("LEFTPADDING", (0, 0), (-1, -1), 0),
-            ("RIGHTPADDING", (1, 0), (-1, -1), 0),
+            ("TOPPADDING", (0, 0), (-1, -1), 1),
         ],
     )
 
 
-def _image(picture: Picture.Image, width: float) -> Image:
+def _image(picture: Picture.Image) -> Image:
     encoded = BytesIO()
     picture.save(encoded, "JPEG", quality=92, subsampling=0)
-    return Image(encoded, width, width * picture.height / picture.width)
+    return Image(encoded, KEY_IMAGES_WIDTH, KEY_IMAGES_WIDTH * picture.height / picture.width)

@@ -8,15 +8,13 @@ from prostate_node.reporting import wording
 from prostate_node.reporting.names import Record
 from prostate_node.reporting.views import PANEL_PIXELS, Views, write
 
-WIDTH, BAND = 3 * PANEL_PIXELS, 26
+WIDTH, BAND, LINE = 3 * PANEL_PIXELS, 26, 20
+REASON_LETTERS = 125
 ALERT = "#ffb347"
 
 
 def draw_overview(views: Views, record: Record) -> Image.Image:
-    """A row through each of the top lesions, or through the middle of the gland."""
-    top = record["lesions"][: wording.LESIONS_IN_FULL]
-    slices = [lesion["longest_axial"]["t2_slice"] for lesion in top] or [views.widest]
-    return _framed([views.row(z) for z in dict.fromkeys(slices)], record, "")
+    return _framed([views.row(z) for z in views.key_slices(record).values()], record, "")
 
 
 def draw_slice(views: Views, record: Record, z: int, image_number: int | None) -> Image.Image:
@@ -33,11 +31,17 @@ def draw_not_analysed(record: Record) -> Image.Image:
 
 
 def _framed(rows: list[Image.Image], record: Record, where: str) -> Image.Image:
-    picture = Image.new("RGB", (WIDTH, sum(row.height for row in rows) + 2 * BAND))
+    """Under the headline, and for a limited result under its reason too."""
+    reason = []
+    if record["outcome"] == "limited":
+        reason = textwrap.wrap(f"{record['reason']} That part is hatched.", REASON_LETTERS)
+    top = BAND + LINE * len(reason)
+    picture = Image.new("RGB", (WIDTH, top + sum(row.height for row in rows) + BAND))
     for number, row in enumerate(rows):
-        picture.paste(row, (0, BAND + number * row.height))
+        picture.paste(row, (0, top + number * row.height))
     colour = "white" if record["outcome"] == "complete" else ALERT
-    write(picture, (8, BAND // 2), f"Prostate AI: {wording.headline(record)}", "lm", colour=colour)
+    for number, line in enumerate([f"Prostate AI: {wording.headline(record)}", *reason]):
+        write(picture, (8, BAND // 2 + LINE * number), line, "lm", colour=colour)
     write(picture, (WIDTH - 8, BAND // 2), where, "rm")
     footer = (
         f"{wording.RESEARCH_USE} Models {record['bundle_version']}, revision {record['revision']}."

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from typing import Any
 
 from pydicom.dataset import Dataset
@@ -35,22 +35,34 @@ def declined_record(reason: str, bundle_version: str) -> Record:
         "patient_score_fitted_on": None,
         "slice_scores": [],
         "diffusion_mismatch_mm": None,
+        "image_quality": None,
+        "validation": None,
         "warnings": [],
+        "notes": [],
     }
 
 
 def findings_record(findings: Findings, psa_ng_ml: float | None) -> Record:
+    gland = findings.gland
     record: Record = declined_record("", findings.bundle_version) | {
         "outcome": findings.outcome.value,
-        "reason": findings.why_not_assessed,
+        "reason": findings.reason,
         "lesion_model_learnt_from": "real" if findings.learnt_real_lesions else "simulated",
-        "gland": _gland(findings.gland, findings.t2),
+        "gland": _gland(gland, findings.t2),
         "psa_ng_ml": psa_ng_ml,
-        "psa_density_ng_ml2": psa_ng_ml and psa_ng_ml / findings.gland.volume_ml,
+        "psa_density_ng_ml2": gland and psa_ng_ml and psa_ng_ml / gland.volume_ml,
         "lesions": [_lesion(lesion, findings.t2) for lesion in findings.lesions],
         "patient_score": findings.patient_score,
         "diffusion_mismatch_mm": findings.assessment and findings.assessment.mismatch_mm,
+        "image_quality": _quality(findings),
+        "validation": {
+            "patients": 0,
+            "with_cancer": 0,
+            "sufficient": False,
+            "patient_score": False,
+        },
         "warnings": findings.warnings,
+        "notes": findings.notes,
     }
     if findings.assessment:
         record |= _patient_scores(findings)
@@ -85,7 +97,18 @@ def analysis_id(record: Record, findings: Findings | None, header: Dataset | Non
     return digest.hexdigest()[:20]
 
 
-def _gland(gland: Gland, t2: Scan) -> Record:
+def _quality(findings: Findings) -> Record:
+    quality, searched = findings.quality, findings.assessment is not None
+    return {
+        "limitations": [asdict(each) | {"cause": each.cause.value} for each in quality.limitations],
+        "unassessed_share": quality.unassessed_share if searched else 1.0,
+        "unassessed_sectors": [*map(str, quality.unassessed_sectors)] if searched else [],
+    }
+
+
+def _gland(gland: Gland | None, t2: Scan) -> Record:
+    if gland is None:
+        return dict.fromkeys(field.name for field in fields(Gland))
     lines = {part: _line(line, t2) for part, line in gland.longest_axial.items()}
     return asdict(gland) | {"longest_axial": lines}
 
@@ -98,7 +121,8 @@ def _lesion(lesion: Lesion, t2: Scan) -> Record:
     return asdict(lesion) | {
         "longest_axial": _line(lesion.longest_axial, t2),
         "zone": lesion.zone.name.lower(),
-        "sextants": [f"{side} {level}" for side, level in lesion.sextants],
+        "bilateral": len({sector.side for sector in lesion.sectors}) > 1,
+        "sextants": [*dict.fromkeys(sector.sextant for sector in lesion.sectors)],
         "sectors": [*map(str, lesion.sectors)],
     }
 

@@ -12,14 +12,15 @@ from prostate_node.pipeline.exam import Scan
 from prostate_node.pipeline.findings import Findings
 from prostate_node.pipeline.geometry import Array, bounding_box
 from prostate_node.reporting import wording
-from prostate_node.reporting.names import RTSTRUCT
+from prostate_node.reporting.names import RTSTRUCT, Record
 from prostate_node.reporting.objects import Maker, citation, item
 from prostate_node.reporting.sources import cite, frame_of_reference
 
 DETACHED_STUDY_MANAGEMENT = "1.2.840.10008.3.1.2.3.1"  # Retired, yet what RT systems expect here.
+MAX_SHORT_TEXT = 1024
 
 
-def make_structures(findings: Findings, maker: Maker) -> Dataset:
+def make_structures(findings: Findings, record: Record, maker: Maker) -> Dataset:
     t2, frame_uid = findings.t2, frame_of_reference(findings.t2, maker)
     marks = findings.assessment.mask.voxels if findings.assessment else findings.zones.voxels
     structures = [
@@ -31,6 +32,7 @@ def make_structures(findings: Findings, maker: Maker) -> Dataset:
     )
     study = citation(DETACHED_STUDY_MANAGEMENT, maker.header.StudyInstanceUID)
     study.RTReferencedSeriesSequence = [series]
+    summary = wording.headline_with_reason(record)
     return maker.start(
         RTSTRUCT,
         RTStructureSetStorage,
@@ -39,9 +41,7 @@ def make_structures(findings: Findings, maker: Maker) -> Dataset:
         FrameOfReferenceUID=frame_uid,
         PositionReferenceIndicator="",
         StructureSetLabel="Prostate AI",
-        StructureSetDescription=" ".join(
-            [*[wording.ANATOMY_ONLY] * maker.anatomy_only, wording.RESEARCH_USE]
-        ),
+        StructureSetDescription=f"{wording.RESEARCH_USE} {summary}"[:MAX_SHORT_TEXT],
         ApprovalStatus="UNAPPROVED",
         ReferencedFrameOfReferenceSequence=[
             item(FrameOfReferenceUID=frame_uid, RTReferencedStudySequence=[study])

@@ -57,7 +57,7 @@ def make_segmentations(findings: Findings, maker: Maker) -> Segmentations:
             ],
             omit_empty_frames=False,
             content_label=series.stem.upper(),
-            content_description="For research use only",
+            content_description=maker.tagged("For research use only"),
             **maker.arguments(series),
         )
         settle_frames(result, sources, findings.t2, maker)
@@ -87,7 +87,7 @@ def _describe(
 ) -> hd.seg.SegmentDescription:
     return hd.seg.SegmentDescription(
         segment_number=number,
-        segment_label=segment.label,
+        segment_label=maker.tagged(segment.label),
         segmented_property_category=segment.category,
         segmented_property_type=segment.finding,
         algorithm_type=hd.seg.SegmentAlgorithmTypeValues.AUTOMATIC,

@@ -4,16 +4,18 @@ Every group has a line: a viewer draws nothing for a segment alone, and OHIF 3.1
 report in which one group lacks coordinates. It opens at the first group.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import highdicom as hd
 import numpy as np
+from contourpy import contour_generator
 from pydicom.dataset import Dataset
 from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 from pydicom.uid import generate_uid
 
 from prostate_node import PRODUCT
+from prostate_node.pipeline.dicom.frames import Frame
 from prostate_node.pipeline.exam import Scan
 from prostate_node.pipeline.findings import Findings
 from prostate_node.pipeline.models.preprocessing import Zone
@@ -30,19 +32,15 @@ DEVICE_UID = generate_uid(entropy_srcs=[PRODUCT])
 CONTAINS = hd.sr.RelationshipTypeValues.CONTAINS
 
 Group = hd.sr.VolumetricROIMeasurementsAndQualitativeEvaluations
+PlanarGroup = hd.sr.PlanarROIMeasurementsAndQualitativeEvaluations
 
 
 def make_report(record: Record, findings: Findings, segs: Segmentations, maker: Maker) -> Dataset:
-    t2, gland, lines = findings.t2, record["gland"], record["gland"]["longest_axial"]
-    lesions = record["lesions"][: wording.LESIONS_IN_FULL]
+    t2, lesions = findings.t2, record["lesions"][: wording.LESIONS_IN_FULL]
     groups = [
         *(_lesion_group(segs.lesions, lesion, t2) for lesion in lesions if segs.lesions),
-        _group(segs.gland, 1, _line(lines["whole"], t2), _gland_measurements(record)),
-        *(
-            _group(segs.zones, zone, _line(lines[name], t2), [_volume(gland[f"{name}_ml"])])
-            for zone in Zone
-            if (name := zone.name.lower()) in lines
-        ),
+        *([_unassessed_group(findings, maker)] if findings.quality.limitations else []),
+        *(_gland_groups(record, segs, t2) if findings.gland else []),
     ]
     device = hd.sr.DeviceObserverIdentifyingAttributes(uid=DEVICE_UID, name=PRODUCT)
     (content,) = hd.sr.MeasurementReport(
@@ -77,10 +75,13 @@ def _remarks(record: Record) -> hd.sr.ContainerContentItem:
         wording.revision_line(record),
         wording.patient_score_line(record),
         *record["warnings"],
+        wording.psa_line(record) if record["psa_density_ng_ml2"] is None else None,
         wording.method(record),
+        *record["notes"],
     ]
     texts = [
         (codes.DCM.Summary, wording.summary(record)),
+        (ours.IMAGE_QUALITY, wording.quality_line(record) or ""),
         *((codes.DCM.Comment, comment) for comment in comments if comment),
         (codes.DCM.AlgorithmVersion, record["bundle_version"]),
         (ours.VALIDATION, wording.validation(record)),
@@ -92,10 +93,37 @@ def _remarks(record: Record) -> hd.sr.ContainerContentItem:
     return container
 
 
+def _unassessed_group(findings: Findings, maker: Maker) -> PlanarGroup:
+    """Outlined on the slice that has most of it."""
+    z = findings.quality.worst_t2_slice
+    section = np.pad(findings.quality.unassessed.voxels[z], 1)
+    outline_xy = np.asarray(max(contour_generator(z=section).lines(0.5), key=len)) - 0.5
+    frame, name = findings.t2.frames[z], maker.tagged("not assessed")
+    group = PlanarGroup(
+        tracking_identifier=hd.sr.TrackingIdentifier(maker.revision.uid("tracking", name), name),
+        referenced_region=hd.sr.ImageRegion(
+            hd.sr.GraphicTypeValues.POLYLINE, outline_xy, _source_image(frame)
+        ),
+        finding_type=ours.NOT_ASSESSED,
+        finding_sites=[hd.sr.FindingSite(ours.PROSTATE)],
+    )
+    group[0].ContentSequence.append(hd.sr.TextContentItem(codes.DCM.Comment, name, CONTAINS))
+    return group
+
+
+def _gland_groups(record: Record, segs: Segmentations, t2: Scan) -> Iterator[Group]:
+    gland, lines = record["gland"], record["gland"]["longest_axial"]
+    yield _group(segs.gland, 1, _line(lines["whole"], t2), _gland_measurements(record))
+    for zone in Zone:
+        if (name := zone.name.lower()) in lines:
+            yield _group(segs.zones, zone, _line(lines[name], t2), [_volume(gland[f"{name}_ml"])])
+
+
 def _gland_measurements(record: Record) -> list[hd.sr.Measurement]:
     gland = record["gland"]
     shown_score = record["patient_score"] if wording.patient_score_line(record) else None
     optional = [
+        (ours.ELLIPSOID_VOLUME, gland["ellipsoid_volume_ml"], ours.CUBIC_CM),
         (ours.PSA, record["psa_ng_ml"], ours.NG_PER_ML),
         (ours.PSA_DENSITY, record["psa_density_ng_ml2"], ours.NG_PER_SQUARE_ML),
         (ours.PATIENT_SCORE, shown_score, ours.ZERO_TO_ONE),
@@ -123,8 +151,10 @@ def _lesion_group(seg: Dataset, lesion: Record, t2: Scan) -> Group:
             ours.LOWEST_DECILE_ADC, lesion["lowest_decile_adc_um2_s"], ours.SQUARE_UM_PER_S
         ),
         *_diameters(lesion["diameters_mm"]),
+        hd.sr.Measurement(ours.LONGEST_DIAMETER, lesion["longest_mm"], ours.MILLIMETRE),
     ]
-    site = hd.sr.FindingSite(ZONE_CODES[lesion["zone"]], laterality=SIDE_CODES[lesion["side"]])
+    side = codes.SCT.Bilateral if lesion["bilateral"] else SIDE_CODES[lesion["side"]]
+    site = hd.sr.FindingSite(ZONE_CODES[lesion["zone"]], laterality=side)
     sextants = [
         Code(name.upper().replace(" ", "_"), ours.SCHEME, name) for name in lesion["sextants"]
     ]
@@ -141,11 +171,8 @@ def _line(line: Record, t2: Scan) -> list[hd.sr.ContentItem]:
     frame = t2.frames[line["t2_slice"]]
     # SCOORD counts columns and rows from the corner of the first pixel, not from its centre.
     ends_xy = t2.grid.to_index(line["ends_lps_mm"])[:, :0:-1] + 0.5
-    image = hd.sr.SourceImageForRegion(
-        frame.sop_class_uid, frame.sop_instance_uid, [frame.number] if frame.number else None
-    )
     drawn = hd.sr.CoordinatesForMeasurement(
-        hd.sr.GraphicTypeValues.POLYLINE, np.round(ends_xy, 2), image
+        hd.sr.GraphicTypeValues.POLYLINE, np.round(ends_xy, 2), _source_image(frame)
     )
     length = hd.sr.Measurement(
         codes.SCT.LongAxis, line["length_mm"], ours.MILLIMETRE, referenced_coordinates=[drawn]
@@ -158,6 +185,12 @@ def _line(line: Record, t2: Scan) -> list[hd.sr.ContentItem]:
         hd.sr.TextContentItem(k, str(n), CONTAINS) for k, n in numbers.items() if n is not None
     ]
     return [*length, *texts]
+
+
+def _source_image(frame: Frame) -> hd.sr.SourceImageForRegion:
+    return hd.sr.SourceImageForRegion(
+        frame.sop_class_uid, frame.sop_instance_uid, [frame.number] if frame.number else None
+    )
 
 
 def _group(

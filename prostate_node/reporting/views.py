@@ -1,19 +1,22 @@
 """T2, ADC and high-b around the gland, slice by slice, with contours."""
 
+from collections import defaultdict
 from functools import cache, lru_cache
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 
-from prostate_node.pipeline.findings import Findings
+from prostate_node.pipeline.findings import Findings, Outcome, listed
 from prostate_node.pipeline.geometry import Array, Grid, Volume
 from prostate_node.pipeline.models.preprocessing import STANDARD_B_VALUE, Zone
 from prostate_node.pipeline.resampling import resample
 from prostate_node.reporting import wording
+from prostate_node.reporting.names import Record
 
 PANEL_PIXELS = 320
 MARGIN_MM = 10
+HATCH_PIXELS = 14
 ADC_WINDOW_UM2_S = 2400
 
 Outline = tuple[Array, wording.Colour]
@@ -37,10 +40,19 @@ class Views:
         self._t2_white = np.percentile(around.voxels, 99.5)
         self._high_b_white = np.percentile(assessment.high_b.voxels, 99.95) if assessment else 0
 
-    def key_images(self, z: int, lesion: int) -> dict[str, Image.Image]:
-        """By their titles, with one lesion outlined boldly enough to be printed small."""
-        outline = self._outline(self._marks(z) == lesion, z, width=3), wording.LESION_COLOUR
-        return {title: _outlined(grey, [outline]) for title, grey in self._grey_panels(z).items()}
+    def key_slices(self, record: Record) -> dict[str, int]:
+        """By their titles: a slice through each top lesion, and through what was not assessed."""
+        lesions = defaultdict(list)
+        for lesion in record["lesions"][: wording.LESIONS_IN_FULL]:
+            lesions[lesion["longest_axial"]["t2_slice"]].append(str(lesion["number"]))
+        subjects = {z: f"Lesion {listed(numbers)}" for z, numbers in lesions.items()}
+        if self._findings.outcome == Outcome.LIMITED:
+            subjects.setdefault(self._findings.quality.worst_t2_slice, "The part not assessed")
+        image_number = self._findings.t2.image_number
+        return {
+            f"{subject}, on {wording.image_name(record, z, image_number(z))}": z
+            for z, subject in (subjects or {self.widest: "The gland"}).items()
+        }
 
     def row(self, z: int) -> Image.Image:
         """The panels side by side, with thin contours, lesion numbers, titles and R and L."""
@@ -52,13 +64,15 @@ class Views:
         zones, marks, greys = self._findings.zones.voxels[z], self._marks(z), self._grey_panels(z)
         lesions = {n: self._outline(marks == n, z) for n in np.setdiff1d(marks, [0]).tolist()}
         outlines = [
-            (self._outline(zones == Zone.TRANSITION, z, smoothing=5), wording.TRANSITION_COLOUR),
+            *self._hatching(z),
             (self._outline(zones > 0, z, smoothing=5), wording.GLAND_COLOUR),
             *((edge, wording.LESION_COLOUR) for edge in lesions.values()),
         ]
+        transition = self._outline(zones == Zone.TRANSITION, z, smoothing=5)
+        on_t2 = [(transition, wording.TRANSITION_COLOUR), *outlines]
         row = Image.new("RGB", (3 * PANEL_PIXELS, PANEL_PIXELS))
         for column, (title, grey) in enumerate(greys.items(), (3 - len(greys)) // 2):
-            panel = _outlined(grey, outlines if title == "T2" else outlines[1:])
+            panel = _outlined(grey, on_t2 if title == "T2" else outlines)
             write(panel, (8, 6), title, "la")
             write(panel, (8, PANEL_PIXELS // 2), "R", "lm")
             write(panel, (PANEL_PIXELS - 8, PANEL_PIXELS // 2), "L", "rm")
@@ -72,22 +86,28 @@ class Views:
         panels = {"T2": _grey(self._on_square(self._t2.voxels[z], z), self._t2_white)}
         if assessment := self._findings.assessment:
             (adc,), (high_b,) = assessment.diffusion.on(self._square(z))
-            computed = " (computed)" * (assessment.diffusion.b_value != STANDARD_B_VALUE)
             panels["ADC"] = _grey(adc, ADC_WINDOW_UM2_S)
-            panels[f"b = {STANDARD_B_VALUE}{computed}"] = _grey(high_b, self._high_b_white)
+            panels[_high_b_title(assessment.diffusion.b_value)] = _grey(high_b, self._high_b_white)
         return panels
+
+    def _hatching(self, z: int) -> list[Outline]:
+        unassessed = self._findings.quality.unassessed.voxels[z]
+        if self._findings.outcome != Outcome.LIMITED or not unassessed.any():
+            return []
+        diagonals = np.indices((PANEL_PIXELS, PANEL_PIXELS)).sum(0) % HATCH_PIXELS == 0
+        lines = diagonals & (self._on_square(unassessed, z) > 0.5)
+        return [(lines | self._outline(unassessed, z, smoothing=5), wording.UNASSESSED_COLOUR)]
 
     def _marks(self, z: int) -> Array:
         assessment = self._findings.assessment
         return np.asarray(assessment.mask.voxels[z] if assessment else [])
 
-    def _outline(self, mask: Array, z: int, *, smoothing: int = 1, width: int = 1) -> Array:
+    def _outline(self, mask: Array, z: int, *, smoothing: int = 1) -> Array:
         """Just outside the mask, so that it hides nothing of it."""
-        grown = inside = ndimage.uniform_filter(self._on_square(mask, z), smoothing) > 0.45
-        for _ in range(width):  # Faster than `binary_dilation`.
-            shifted = [np.roll(grown, step, axis) for step in (-1, 1) for axis in (0, 1)]
-            grown = np.any(shifted, axis=0)
-        return np.asarray(grown & ~inside)
+        inside = ndimage.uniform_filter(self._on_square(mask, z), smoothing) > 0.45
+        # Faster than `binary_dilation`.
+        shifted = [np.roll(inside, step, axis) for step in (-1, 1) for axis in (0, 1)]
+        return np.asarray(np.any(shifted, axis=0) & ~inside)
 
     def _on_square(self, of_slice: Array, z: int) -> Array:
         volume = Volume(of_slice[None], self._t2.grid.slice_at(z))
@@ -97,6 +117,12 @@ class Views:
         return self._t2.grid.square_on(
             z, self._centre, pixels=PANEL_PIXELS, pixel_mm=self._pixel_mm
         )
+
+
+def _high_b_title(b_value: float | None) -> str:
+    if b_value is None:
+        return "High b-value"
+    return f"b = {STANDARD_B_VALUE}" + ("" if b_value == STANDARD_B_VALUE else " (computed)")
 
 
 def _grey(image: Array, white: float) -> Image.Image:

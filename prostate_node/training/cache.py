@@ -22,7 +22,7 @@ from prostate_node.pipeline.models.manifest import read_manifest
 from prostate_node.pipeline.models.plan import DIFFUSION_SAMPLING, Plan, Sampling
 from prostate_node.pipeline.models.preprocessing import over_gland_median
 from prostate_node.pipeline.models.unet import UNet
-from prostate_node.pipeline.region import crop_to_gland
+from prostate_node.pipeline.pair_choice import choose_pair
 from prostate_node.pipeline.resampling import resample
 from prostate_node.training import Say, cluster
 from prostate_node.training.data.cases import UNZONED, Case
@@ -32,6 +32,7 @@ Cached = dict[Path, Path]
 """The array's file for each case's folder. A case that could not be prepared has none."""
 
 GLAND_FIELD_MM, GLAND_MARGIN_Z_MM = 128, 9
+MAX_UNSEEN_SHARE = 0.1
 
 
 def cache_anatomy(cases: Sequence[Case], sampling: Sampling, work: Path, say: Say) -> Cached:
@@ -54,7 +55,12 @@ def gland_array(case: Case, model: Callable[[], Stage[Plan, UNet]]) -> tuple[Arr
     t2, zones = exam.t2.load(), case.read("zones") if case.has("zones") else None
     drawn = zones and UNZONED not in zones.voxels
     anatomy = Anatomy(t2, zones) if zones and drawn else segment_anatomy(t2, model())
-    region = crop_to_gland(exam, anatomy, DIFFUSION_SAMPLING)
+    chosen = choose_pair(exam, anatomy, DIFFUSION_SAMPLING)
+    region = chosen.region
+    # A cancer that is outlined where the images show nothing would teach a network to guess.
+    for flaw in chosen.flaws:
+        if flaw.mask and flaw.mask.voxels.sum() > MAX_UNSEEN_SHARE * region.gland.sum():
+            raise UnusableDiffusion(f"Part of its gland cannot be assessed, because {flaw.why}.")
     grid = anatomy.square_around(
         DIFFUSION_SAMPLING, field_mm=GLAND_FIELD_MM, margin_z_mm=GLAND_MARGIN_Z_MM
     )

@@ -39,7 +39,10 @@ def show_result(record: Record, folder: Path) -> None:
     say(wording.gland_line(record))
     if psa := wording.psa_line(record):
         say(psa)
-    say(" ".join(filter(None, [wording.headline(record), record["reason"]])), "bold")
+    style = "bold" if record["outcome"] == "complete" else "bold yellow"
+    say(wording.headline_with_reason(record), style)
+    if quality := wording.quality_line(record):
+        say(quality)
     if scored := wording.patient_score_line(record):
         say(scored)
     if record["lesions"]:

@@ -8,7 +8,7 @@ from sqlalchemy import JSON, Double, ForeignKey, Index, case, false, func, text
 from sqlalchemy.orm import DeclarativeBase, Mapped, column_property, mapped_column
 
 UNDER_WAY = ("pulling", "receiving", "waiting", "analysing")
-STATES = (*UNDER_WAY, "complete", "anatomy_only", "declined", "failed")
+STATES = (*UNDER_WAY, "complete", "limited", "anatomy_only", "declined", "failed")
 DELETED = "deleted"
 _DUE = text("due_at IS NOT NULL")
 

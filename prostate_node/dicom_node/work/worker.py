@@ -35,7 +35,11 @@ HEADER_S, PAUSE_S = 0.003, 1
 # Trouble is not the study's fault, so it does not count as a try.
 TROUBLE, TROUBLE_WAIT_S = "trouble", 15
 # Once a study's files are deleted, a part of it that is sent again must not replace its results.
-TO_REPLACE = {"complete": Completeness.WHOLE, "anatomy_only": Completeness.SUBSTITUTES}
+TO_REPLACE = {
+    "complete": Completeness.WHOLE,
+    "limited": Completeness.WHOLE,
+    "anatomy_only": Completeness.SUBSTITUTES,
+}
 
 
 @contextmanager

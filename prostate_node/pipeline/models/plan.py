@@ -10,7 +10,6 @@ from prostate_node.pipeline.geometry import Array, Grid
 # Slices this far apart are used as acquired: interpolating between thick slices blurs the
 # capsule, and the networks train across the whole range.
 NATIVE_SLICE_SPACING_MM = (2.4, 4.6)
-MORE_SLICES = 1000
 
 
 @dataclass(frozen=True)
@@ -47,9 +46,7 @@ class Sampling:
 
         Between two diffusion slices, a lesion that shows on one has half its contrast.
         """
-        depth, height, width = images.shape_zyx
-        more = slice(-MORE_SLICES, depth + MORE_SLICES), slice(0, height), slice(0, width)
-        return self.grid_around(images.crop(more), like.centre_lps_mm, like.extent_zyx_mm)
+        return self.grid_around(images.extended(), like.centre_lps_mm, like.extent_zyx_mm)
 
 
 DIFFUSION_SAMPLING = Sampling(pixel_mm=1.0, slice_mm=3.0)

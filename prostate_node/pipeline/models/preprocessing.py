@@ -15,6 +15,8 @@ MIN_HIGH_B_VALUE = 500
 # What to multiply by for µm²/s, from that itself, 10⁻³ mm²/s, mm²/s and m²/s.
 ADC_FACTORS = (1, 1e3, 1e6, 1e12)
 GLAND_ADC_UM2_S = (500, 2200)
+# No tissue is outside this range: the densest cancers have about 500, and urine about 3,000.
+TISSUE_ADC_UM2_S = (350, 3600)
 
 CUBE_ZYX = (64, 64, 64)
 
@@ -45,8 +47,13 @@ def adc_factor(value: float, expected_um2_s: tuple[float, float]) -> float | Non
     return next((factor for factor in ADC_FACTORS if low <= value * factor <= high), None)
 
 
-def at_standard_b(high_b: Array, b_value: float, adc_um2_s: Array) -> Array:
-    """S(b') = S(b) exp(-(b' - b) ADC), so that the network meets one contrast."""
+def at_standard_b(high_b: Array, b_value: float | None, adc_um2_s: Array) -> Array:
+    """S(b') = S(b) exp(-(b' - b) ADC), so that the network meets one contrast.
+
+    An image of unknown b-value is left as it is: extrapolating too far makes cancers appear.
+    """
+    if b_value is None:
+        return high_b
     decay = (b_value - STANDARD_B_VALUE) * 1e-6 * np.clip(adc_um2_s, 0, 3000)
     return np.asarray(high_b * np.exp(decay), np.float32)
 

@@ -1,14 +1,10 @@
-"""Hold the images that were used against the PI-RADS v2.1 minimums, and check their coverage."""
+"""Hold the images that were used against the PI-RADS v2.1 minimums."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from prostate_node.pipeline.anatomy import Anatomy
-from prostate_node.pipeline.exam import Scan
-from prostate_node.pipeline.findings import Assessment
+from prostate_node.pipeline.exam import DiffusionPair, Scan
 
-# The gland's area on the first or last slice, as a share of its largest section.
-TOUCHES_EDGE_SHARE = 0.25
 TOLERANCE = 1.03
 
 
@@ -24,17 +20,10 @@ T2 = Minimum("T2", slice_mm=3, field_mm=(120, 200), pixel_mm=(0.4, 0.7))
 DIFFUSION = Minimum("diffusion", slice_mm=4, field_mm=(160, 220), pixel_mm=(2.5, 2.5))
 
 
-def quality_warnings(t2: Scan, anatomy: Anatomy, assessment: Assessment | None) -> Iterator[str]:
-    pair = assessment.inputs if assessment else None
-    yield from assessment.warnings if assessment else ()
-    if anatomy.edge_share > TOUCHES_EDGE_SHARE:
-        yield "The gland reaches the end of the T2 slices, so its volume may be too low."
-    scans = [t2, pair.adc, pair.high_b] if pair else [t2]
-    if any(frame.is_lossy for scan in scans for frame in scan.frames):
-        yield "The images have been through lossy compression."
+def protocol_notes(t2: Scan, pair: DiffusionPair | None) -> Iterator[str]:
     shortfalls = [*_shortfalls(t2, T2), *(_shortfalls(pair.adc, DIFFUSION) if pair else [])]
     if shortfalls:
-        yield f"Outside the PI-RADS v2.1 protocol: {'; '.join(shortfalls)}."
+        yield f"The protocol differs from PI-RADS v2.1 in having {'; '.join(shortfalls)}."
 
 
 def _shortfalls(scan: Scan, minimum: Minimum) -> Iterator[str]:

@@ -1,0 +1,61 @@
+"""Choose among a study's diffusion pairs by their pixels, once the gland has been found."""
+
+from dataclasses import dataclass
+
+from prostate_node.pipeline.anatomy import Anatomy
+from prostate_node.pipeline.errors import DeclinedProstate, UnusableDiffusion
+from prostate_node.pipeline.exam import DiffusionPair, Exam
+from prostate_node.pipeline.models.plan import Sampling
+from prostate_node.pipeline.quality.diffusion import diffusion_flaws
+from prostate_node.pipeline.quality.flaws import Flaw
+from prostate_node.pipeline.region import Region, coverage_by_headers, crop_to_gland
+
+GOOD_COVERAGE = 0.9
+GOOD_FIT_MM = 5
+
+
+@dataclass(frozen=True)
+class ChosenPair:
+    region: Region
+    flaws: tuple[Flaw, ...]
+    passed_over: tuple[str, ...]
+    """Why pairs that the headers ranked higher could not be used."""
+
+    @property
+    def rank(self) -> tuple[bool, float]:
+        """Lower is better."""
+        return bool(self.flaws), self.region.alignment.mismatch_mm
+
+
+def choose_pair(exam: Exam, anatomy: Anatomy, sampling: Sampling) -> ChosenPair:
+    """The first pair that is flawless and fits the T2 well, or else the one that comes closest.
+
+    Raises `UnusableDiffusion` if none can be used.
+    """
+    usable: list[ChosenPair] = []
+    faults: dict[str, None] = {}
+    for pair in sorted(
+        exam.diffusion, key=lambda pair: coverage_by_headers(exam, pair, anatomy) < GOOD_COVERAGE
+    ):
+        if usable and not _is_another_acquisition(pair, usable):
+            continue
+        try:
+            region = crop_to_gland(exam, pair, anatomy, sampling)
+        except UnusableDiffusion as fault:
+            faults[str(fault)] = None
+            continue
+        except DeclinedProstate:
+            if not usable:
+                raise
+            continue
+        usable.append(ChosenPair(region, diffusion_flaws(region), tuple(faults)))
+        if usable[-1].rank <= (False, GOOD_FIT_MM):
+            break
+    if not usable:
+        raise UnusableDiffusion(" ".join(faults) or exam.why_no_diffusion)
+    return min(usable, key=lambda chosen: chosen.rank)
+
+
+def _is_another_acquisition(pair: DiffusionPair, tried: list[ChosenPair]) -> bool:
+    """Other images from the same one share its flaws, even where they just pass the checks."""
+    return not pair.adc.fitted_to and all(pair.adc is not t.region.inputs.adc for t in tried)

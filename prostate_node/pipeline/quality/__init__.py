@@ -1,0 +1,1 @@
+"""Judge which part of the gland the images can show, before any detector looks at them."""

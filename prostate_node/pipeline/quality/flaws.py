@@ -1,0 +1,44 @@
+"""What can be wrong with the images, and the verdict on them."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from prostate_node.pipeline.geometry import Volume
+
+
+class Cause(StrEnum):
+    CUT_OFF = "cut_off"
+    NOT_COVERED = "not_covered"
+    SIGNAL_VOID = "signal_void"
+    DROPPED_SLICES = "dropped_slices"
+    NOISE = "noise"
+    GHOSTS = "ghosts"
+    BLUR = "blur"
+    LOSSY_COMPRESSION = "lossy_compression"
+    MISALIGNMENT = "misalignment"
+    UNKNOWN_B_VALUE = "unknown_b_value"
+    SEVERAL_EXAMINATIONS = "several_examinations"
+
+
+@dataclass(frozen=True)
+class Flaw:
+    """Something in the images that could hide a cancer."""
+
+    cause: Cause
+    why: str
+    """Completes "Cancer could have been missed here, because ..."."""
+    mask: Volume | None = None
+    """Where it lies, on any grid. None if it affects the whole gland."""
+    edge: str | None = None
+    """For a cut-off gland, the side on which the T2 ends: one of `EDGES`."""
+
+
+# Each side of the gland, as an axis of an upright grid and a direction along it.
+EDGES = {
+    "apex": (0, -1),
+    "base": (0, 1),
+    "front": (1, -1),
+    "back": (1, 1),
+    "right": (2, -1),
+    "left": (2, 1),
+}

@@ -1,0 +1,103 @@
+"""Numbers that describe an image. Slices have pixels of 1 mm unless a grid says otherwise."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import fft, ndimage
+
+from prostate_node.pipeline.geometry import Array, Volume
+
+NEAREST_GHOST_MM = 8
+GHOST_SLICES = 6
+MIN_SECTION_PIXELS = 150
+
+
+def smoothed(image: Array, sigma_pixels: float) -> Array:
+    """Within slices only, since a small lesion shows on one slice."""
+    return np.asarray(ndimage.gaussian_filter(image, sigma_pixels, axes=(1, 2), truncate=2.5))
+
+
+@dataclass(frozen=True)
+class Texture:
+    """An image over its median in the gland, split into bands of detail."""
+
+    image: Array
+
+    @cached_property
+    def smooth(self) -> Array:
+        return smoothed(self.image, 1)
+
+    @cached_property
+    def fine(self) -> Array:
+        """Detail of a pixel or two, which noise adds to and blur takes away."""
+        return np.asarray(self.image - self.smooth)
+
+    @cached_property
+    def coarse(self) -> Array:
+        """Detail of the size of a small lesion."""
+        return np.asarray(self.smooth - smoothed(self.smooth, 3))
+
+    def noise(self, where: Array) -> float:
+        return float(np.median(np.abs(self.fine[where])))
+
+    def sharpness(self, where: Array) -> float:
+        return self.noise(where) / max(float(np.median(np.abs(self.coarse[where]))), 1e-6)
+
+
+def ghost_strength(image: Volume, gland_centre_lps_mm: Array) -> float:
+    """How well the edges in the slices match a copy of themselves, moved along rows or columns.
+
+    Anatomy does not repeat in that way. A ghost of a third of the image's strength gives 0.2
+    to 0.5.
+    """
+    depth = len(image.voxels)
+    middle = int(np.clip(image.grid.to_index(gland_centre_lps_mm)[0], 0, depth - 1))
+    slices = image.voxels[max(0, middle - GHOST_SLICES // 2) : middle + GHOST_SLICES // 2]
+    strengths = [0.0]
+    for axis in (1, 2):
+        pixel_mm, length = image.grid.spacing_zyx_mm[axis], slices.shape[axis]
+        step = max(1, round(2 / pixel_mm))
+        lines = np.moveaxis(slices, axis, -1)[:, ::step].reshape(-1, length)
+        edges = lines - np.roll(lines, step, axis=1)
+        # A few very bright pixels, as computed images have, must not outweigh the rest.
+        edges = np.tanh(edges / max(float(np.percentile(np.abs(edges[::3]), 90)), 1e-12))
+        likeness = fft.irfft((np.abs(fft.rfft(edges)) ** 2).sum(0), length)
+        beyond = likeness[round(NEAREST_GHOST_MM / pixel_mm) : length // 2 + 1]
+        if likeness[0] > 0 and beyond.size:
+            strengths.append(float(beyond.max() / likeness[0]))
+    return max(strengths)
+
+
+def best_match(first: Array, second: Array) -> tuple[Array, float]:
+    """The shift in voxels that best lines up the edges of two images of any contrast.
+
+    Also returns how much of that best match there is with no shift, from about 0 to 1.
+    """
+    shape = np.array([fft.next_fast_len(length + 2) for length in first.shape])
+    spectra = [fft.fftn(_edge_directions(image), shape.tolist()) for image in (first, second)]
+    match = fft.ifftn(spectra[0].conj() * spectra[1]).real
+    peak = np.array(np.unravel_index(match.argmax(), match.shape))
+    return (peak + shape // 2) % shape - shape // 2, float(match[0, 0, 0] / max(match.max(), 1e-9))
+
+
+def _edge_directions(image: Array) -> Array:
+    """As complex numbers at twice the angle, so that light-to-dark equals dark-to-light."""
+    down, across = np.gradient(image, axis=(1, 2))
+    squared = (across + 1j * down) ** 2
+    return np.asarray(squared / (np.abs(squared) + np.median(np.abs(squared)) + 1e-4))
+
+
+def steps_between_slices(image: Array, where: Array) -> Array:
+    """The log of how much brighter each slice is than the one before.
+
+    It is 0 unless nearly all of the slice changes, since a large cancer changes a part.
+    """
+    steps = np.zeros(len(image))
+    for z in range(1, len(image)):
+        if np.count_nonzero(both := where[z - 1] & where[z]) >= MIN_SECTION_PIXELS:
+            changes = np.log(image[z][both] / image[z - 1][both])
+            step = np.median(changes)
+            if np.mean(changes * step > step**2 / 3) > 0.85:
+                steps[z] = step
+    return steps

@@ -1,0 +1,95 @@
+"""From a study's flaws to the part of the gland that was not assessed, as a mask and in words."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from itertools import product
+
+import numpy as np
+
+from prostate_node.pipeline.anatomy import Anatomy
+from prostate_node.pipeline.findings import LEVEL_NAMES, ImageQuality, Limitation, Sector
+from prostate_node.pipeline.geometry import Array, Volume
+from prostate_node.pipeline.quality.flaws import Flaw
+from prostate_node.pipeline.resampling import resample
+from prostate_node.pipeline.sectors import AREAS, SIDES, count_sectors, main_sectors
+
+WHOLE_GLAND = "anywhere in the gland"
+# Sectors are counted on about this many voxels of the gland.
+SAMPLED_VOXELS = 6000
+MIN_SHARE_OF_SECTOR = 0.2
+# A place is called right, or posterior, if this much of it is.
+MOSTLY = 0.85
+
+ALL_SECTORS = tuple(
+    Sector(side, level, area.name) for side, area in product(SIDES, AREAS) for level in area.levels
+)
+# What lies beyond an edge of the T2 has no outline, so its sectors go by the edge alone.
+BEYOND_EDGE = {
+    "apex": ("at the apex", {"inferior"}),
+    "base": ("at the base", {"superior"}),
+    "front": ("in the anterior gland", {"AS", "TZa", "PZa"}),
+    "back": ("in the posterior gland", {"PZpm", "PZpl", "TZp", "CZ"}),
+    "right": ("on the right", {"right"}),
+    "left": ("on the left", {"left"}),
+}
+
+
+def judge_quality(flaws: Sequence[Flaw], anatomy: Anatomy) -> ImageQuality:
+    zones = anatomy.zones
+    unassessed = np.zeros(zones.grid.shape_zyx, bool)
+    sectors: set[Sector] = set()
+    limitations = []
+    for flaw in flaws:
+        mask = _on_t2(flaw.mask, anatomy) if flaw.mask else zones.voxels > 0
+        place, its_sectors = _locate(flaw, mask, anatomy)
+        limitations.append(Limitation(flaw.cause, place, flaw.why))
+        unassessed |= mask
+        sectors |= its_sectors
+    return ImageQuality(
+        limitations=tuple(limitations),
+        unassessed=Volume(unassessed, zones.grid),
+        unassessed_share=np.count_nonzero(zones.voxels[unassessed]) / len(anatomy.gland_lps_mm),
+        unassessed_sectors=tuple(sector for sector in ALL_SECTORS if sector in sectors),
+    )
+
+
+def _on_t2(mask: Volume, anatomy: Anatomy) -> Array:
+    grid = anatomy.zones.grid
+    box, placed = grid.box_under(mask.grid), np.zeros(grid.shape_zyx, bool)
+    placed[box] = resample(mask, grid.crop(box)) > 0.4
+    return placed
+
+
+def _locate(flaw: Flaw, mask: Array, anatomy: Anatomy) -> tuple[str, set[Sector]]:
+    if flaw.edge:
+        place, names = BEYOND_EDGE[flaw.edge]
+        return place, {sector for sector in ALL_SECTORS if names & set(sector)}
+    gland = anatomy.zones.voxels > 0
+    sample = np.random.default_rng(0).integers(len(anatomy.gland_lps_mm), size=SAMPLED_VOXELS)
+    points, zone_of = anatomy.gland_lps_mm[sample], anatomy.zones.voxels[gland][sample]
+    inside = mask[gland][sample]
+    if inside.mean() > MOSTLY or not inside.any():
+        return WHOLE_GLAND, set(ALL_SECTORS)
+
+    def count(chosen: Array) -> Counter[Sector]:
+        return count_sectors(points[chosen], zone_of[chosen], anatomy.zones, anatomy.gland_lps_mm)
+
+    lost, kept = count(inside), count(~inside)
+    sectors = {s for s in lost if lost[s] >= MIN_SHARE_OF_SECTOR * (lost[s] + kept[s])}
+    behind = (points[inside] - points.mean(0)) @ anatomy.zones.grid.upright_axes_zyx[1] > 0
+    return _in_words(lost, float(behind.mean())), sectors | set(main_sectors(lost))
+
+
+def _in_words(sectors: Counter[Sector], posterior_share: float) -> str:
+    """Such as "in the right posterior gland at the apex and mid-gland"."""
+    shares: dict[str, float] = defaultdict(float)
+    for sector, count in sectors.items():
+        shares[sector.side] += count / sectors.total()
+        shares[sector.level] += count / sectors.total()
+    shares |= {"anterior": 1 - posterior_share, "posterior": posterior_share}
+    half = [word for word in (*SIDES, "anterior", "posterior") if shares[word] >= MOSTLY]
+    levels = [name for level, name in LEVEL_NAMES.items() if shares[level] >= 0.1]
+    height = f"at the {' and '.join(levels).replace('mid', 'mid-gland')}"
+    if len(levels) == len(LEVEL_NAMES):
+        height = "from base to apex"
+    return f"in the {' '.join(half)} gland {height}" if half else f"on both sides {height}"
