@@ -64,7 +64,7 @@ class Gland:
     diameters_mm: Diameters
     centroid_lps_mm: tuple[float, ...]
     longest_axial: dict[str, AxialLine]
-    """Of the `whole` gland, and of each zone that it has."""
+    """Of the `whole` gland and then of each zone, each among the slices that have no line yet."""
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,13 @@ def measure_gland(anatomy: Anatomy) -> Gland:
     parts = {"whole": zones > 0} | {zone.name.lower(): zones == zone.value for zone in Zone}
     peripheral = int(np.count_nonzero(parts["peripheral"]))
     diameters_mm = _diameters(points, grid)
+    lines: dict[str, AxialLine] = {}
+    for part, mask in parts.items():
+        # Lines on one slice often coincide, and viewers then print their labels over each other.
+        elsewhere = mask.copy()
+        elsewhere[[line.t2_slice for line in lines.values()]] = False
+        if mask.any():
+            lines[part] = _longest_axial(Volume(elsewhere if elsewhere.any() else mask, grid), grid)
     return Gland(
         volume_ml=len(points) * grid.voxel_ml,
         peripheral_ml=peripheral * grid.voxel_ml,
@@ -31,11 +38,7 @@ def measure_gland(anatomy: Anatomy) -> Gland:
         ellipsoid_volume_ml=ELLIPSOID * math.prod(astuple(diameters_mm)) / 1000,
         diameters_mm=diameters_mm,
         centroid_lps_mm=tuple(points.mean(0).tolist()),
-        longest_axial={
-            part: _longest_axial(Volume(mask, grid), grid)
-            for part, mask in parts.items()
-            if mask.any()
-        },
+        longest_axial=lines,
     )
 
 

@@ -99,16 +99,16 @@ def _unassessed_group(findings: Findings, maker: Maker) -> PlanarGroup:
     section = np.pad(findings.quality.unassessed.voxels[z], 1)
     outline_xy = np.asarray(max(contour_generator(z=section).lines(0.5), key=len)) - 0.5
     frame, name = findings.t2.frames[z], maker.tagged("not assessed")
-    group = PlanarGroup(
+    area_mm2 = round(float(section.sum() * findings.t2.grid.spacing_zyx_mm[1:].prod()))
+    return PlanarGroup(
         tracking_identifier=hd.sr.TrackingIdentifier(maker.revision.uid("tracking", name), name),
         referenced_region=hd.sr.ImageRegion(
             hd.sr.GraphicTypeValues.POLYLINE, outline_xy, _source_image(frame)
         ),
         finding_type=ours.NOT_ASSESSED,
-        finding_sites=[hd.sr.FindingSite(ours.PROSTATE)],
+        # OHIF labels an outline with its measurements alone.
+        measurements=[hd.sr.Measurement(ours.AREA_NOT_ASSESSED, area_mm2, ours.SQUARE_MM)],
     )
-    group[0].ContentSequence.append(hd.sr.TextContentItem(codes.DCM.Comment, name, CONTAINS))
-    return group
 
 
 def _gland_groups(record: Record, segs: Segmentations, t2: Scan) -> Iterator[Group]:

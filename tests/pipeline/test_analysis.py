@@ -69,8 +69,8 @@ def test_t2_alone_gives_anatomy_and_says_that_lesions_were_not_assessed(images, 
 def test_computed_inputs_are_said_to_be_so(images, analyze):
     record = analyze([i for i in without(images, ADC) if i.get("DiffusionBValue") != 1400]).record
     assert record["inputs"]["adc"]["fitted_to_b_values"] == [50, 800]
-    assert "ADC was computed from b = 50, 800." in record["warnings"]
-    assert "High-b was computed at b = 1400 from b = 800 and the ADC." in record["warnings"]
+    assert "ADC was computed from b = 50, 800." in record["notes"]
+    assert "High-b was computed at b = 1400 from b = 800 and the ADC." in record["notes"]
     assert 650 < record["lesions"][0]["mean_adc_um2_s"] < 1000
 
 
@@ -154,11 +154,17 @@ def test_a_broken_file_in_an_unused_series_changes_nothing(images, phantom_resul
     assert result.record | times == phantom_result.record | times
 
 
-def test_protocol_and_coverage_shortfalls_are_warned_of(images, analyze):
+def test_protocol_shortfalls_are_notes_and_no_warnings(images, analyze):
+    change(series(images, T2), SliceThickness=2)
+    record = analyze(images).record
+    assert (record["outcome"], record["warnings"]) == ("complete", [])
+    assert "a gap of 1.0 mm between T2 slices" in " ".join(record["notes"])
+
+
+def test_a_t2_without_the_apex_gives_the_marks_but_no_volume(images, analyze):
     lowest = position(in_order(series(images, T2))[5])[2]
     kept = [image for image in images if image.SeriesNumber != T2 or position(image)[2] > lowest]
-    change(series(kept, T2), SliceThickness=2, LossyImageCompression="01")
-    warnings = " ".join(analyze(kept).record["warnings"])
-    assert "a gap of 1.0 mm between T2 slices" in warnings
-    assert "lossy compression" in warnings
-    assert "reaches the end of the T2 slices" in warnings
+    record = analyze(kept).record
+    assert (record["outcome"], record["gland"]["volume_ml"]) == ("limited", None)
+    assert "at the apex, because the T2 images do not show the whole gland" in record["reason"]
+    assert len(record["lesions"]) == 1

@@ -35,6 +35,7 @@ def test_a_box_shaped_gland(anatomy):
         (16.2, 5.4, 10.8)
     )
     assert gland.diameters_mm == Diameters(right_left=20, antero_posterior=30, supero_inferior=27)
+    assert gland.ellipsoid_volume_ml == pytest.approx(0.52 * 16.2)
 
 
 def test_a_box_shaped_lesion(anatomy):
@@ -55,6 +56,17 @@ def test_sextants_come_in_order_of_their_share(anatomy):
         ("right", "superior"),
         ("right", "middle"),
     )
+
+
+def test_a_tall_lesion_is_longest_across_the_slices(anatomy):
+    lesion = lesion_at(np.s_[2:9, 28, 20], anatomy)
+    assert (lesion.longest_axial.length_mm, lesion.longest_mm) == (0.5, 21)
+
+
+def test_a_lesion_that_fills_the_gland_is_placed_on_both_sides_and_at_every_level(anatomy):
+    lesion = lesion_at(np.s_[1:10, 5:35, 10:50], anatomy)
+    assert len({sector.sextant for sector in lesion.sectors}) == 6
+    assert lesion.longest_mm == pytest.approx(np.linalg.norm([27, 30, 20]), abs=1.5)
 
 
 def test_a_lesion_outside_the_gland_takes_the_nearest_zone(anatomy):

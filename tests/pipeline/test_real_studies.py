@@ -37,9 +37,17 @@ def folders(tmp_path_factory):
 def test_a_real_study_is_analysed_with_the_right_series(patient, folders):
     record = json.loads((folders[patient] / "findings.json").read_text())
     assert record["outcome"] == "complete", record["reason"]
+    assert record["warnings"] == []
     inputs = record["inputs"]
     numbers = [inputs[role]["series_number"] for role in ("t2", "adc", "high_b")]
     assert (*numbers, inputs["high_b"]["b_value"]) == CHOICES[patient]
+
+
+def test_of_several_diffusion_acquisitions_the_one_nearest_the_t2_is_used(tmp_path):
+    (result,) = api.analyze(data("artefacts", "ProstateX-0218"), out=tmp_path)
+    inputs = result.record["inputs"]
+    assert (inputs["adc"]["series_number"], inputs["high_b"]["series_number"]) == (9, 10)
+    assert (result.record["outcome"], result.record["lesions"]) == ("complete", [])
 
 
 @pytest.mark.parametrize("blanked", [False, True])

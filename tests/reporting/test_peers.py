@@ -1,6 +1,7 @@
 """Every kind of object, validated and read back by other people's programs."""
 
 import json
+import re
 import subprocess
 
 import highdicom as hd
@@ -12,11 +13,12 @@ from prostate_node import api
 from prostate_node.pipeline.itk import read_volume
 from prostate_node.pipeline.resampling import resample
 from prostate_node.reporting.withdrawal import make_withdrawal
-from prostate_node.training.phantom import Tumour, make_phantom
+from prostate_node.training.phantom import GLAND_CENTRE_LPS_MM, Tumour, make_phantom
 from prostate_node.training.phantom_dicom import phantom_study
 from tests.support.dicom import dice, save
 from tests.support.outside import program
 from tests.support.peers import COMMAND
+from tests.support.reports import pages_of, pdf_output
 from tests.support.validators import assert_follows_tid_1500, assert_one_study, assert_valid
 
 TUMOURS = [
@@ -86,6 +88,7 @@ def test_dcmqi_reads_the_numbers_of_findings_json(result, tmp_path):
         gland["longest_axial"],
         {"2857-1": 6.2, "15325-4": round(6.2 / gland["volume_ml"], 3)},
     )
+    psa["ELLIPSOID"] = gland["ellipsoid_volume_ml"]
     expected = {
         "Prostate": numbers(lines["whole"], gland["volume_ml"], gland["diameters_mm"], **psa),
         "Peripheral zone": numbers(lines["peripheral"], gland["peripheral_ml"]),
@@ -93,6 +96,7 @@ def test_dcmqi_reads_the_numbers_of_findings_json(result, tmp_path):
     }
     for each in record["lesions"][:4]:
         more = {"113041": each["mean_adc_um2_s"], "ADC_P10": each["lowest_decile_adc_um2_s"]}
+        more["MAX_DIAMETER"] = each["longest_mm"]
         sizes = (each["longest_axial"], each["volume_ml"], each["diameters_mm"])
         expected[f"Lesion {each['number']}"] = numbers(*sizes, SCORE=each["score"], **more)
     assert expected == {
@@ -108,17 +112,42 @@ def test_dcmqi_reads_the_numbers_of_findings_json(result, tmp_path):
 
 
 def test_the_page_and_the_report_count_the_lesions_left_out(result):
-    page = subprocess.check_output(
-        [program("pdftotext"), result.folder / "report.pdf", "-"], text=True
-    )
+    page, *more = pages_of(result)
     report = pydicom.dcmread(result.folder / "report.dcm")
     summary = next(
         element.value for element in report.ContentSequence[-2].iterall() if element.VR == "UT"
     )
-    assert page.count("\f") == 1
-    assert summary in " ".join(page.split())
+    assert len(more) == (len(result.record["lesions"]) > 1)
+    assert summary in page
     assert ("show 2 more" in summary) == (len(result.record["lesions"]) == 6)
     assert f"PSA density {result.record['psa_density_ng_ml2']:.3f}" in page
+
+
+def test_the_pdf_embeds_its_fonts_and_keeps_its_key_images_one_size(result):
+    fonts = pdf_output("pdffonts", result).splitlines()[2:]
+    assert {font.split()[-5] for font in fonts} == {"yes"}
+    images = pdf_output("pdfimages", result, "-list").splitlines()[2:]
+    assert {image.split()[-4] for image in images} == {"148"}  # Pixels an inch.
+
+
+def test_the_diagram_shows_every_lesion(result):
+    diagram = pages_of(result)[0].partition("Sectors, approximate")[2].partition("Lesion ")[0]
+    numbers = {str(lesion["number"]) for lesion in result.record["lesions"]}
+    assert set(re.findall(r"\d", diagram)) == numbers
+
+
+def test_sextants_and_sides_follow_from_the_sectors(result):
+    for lesion in result.record["lesions"]:
+        assert set(lesion["sextants"]) == {name.rpartition(" ")[0] for name in lesion["sectors"]}
+        crosses = abs(lesion["centroid_lps_mm"][0] - GLAND_CENTRE_LPS_MM[0]) < 2
+        assert (f"Lesion {lesion['number']}: bilateral" in pages_of(result)[0]) == (
+            crosses and lesion["number"] <= 4
+        )
+        assert lesion["bilateral"] == crosses
+
+
+def test_the_lines_of_the_gland_and_its_zones_are_on_different_slices(result):
+    assert len({line["t2_slice"] for line in result.record["gland"]["longest_axial"].values()}) == 3
 
 
 def test_plastimatch_rasterises_the_structures_onto_the_segs(result, tmp_path):

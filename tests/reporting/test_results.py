@@ -1,5 +1,3 @@
-import subprocess
-
 import numpy as np
 import pydicom
 import pytest
@@ -14,24 +12,8 @@ from prostate_node.training.phantom import make_phantom
 from prostate_node.training.phantom_dicom import phantom_study
 from tests.support import forms
 from tests.support.dicom import change, save, seg_labels, series
-from tests.support.outside import program
+from tests.support.reports import page_text, read_result, report_text
 from tests.support.validators import assert_valid
-
-
-def read(result, name):
-    return pydicom.dcmread(result.folder / f"{name}.dcm")
-
-
-def texts(result):
-    return " ".join(e.value for e in read(result, "report").iterall() if e.keyword == "TextValue")
-
-
-def page(result):
-    text = subprocess.check_output(
-        [program("pdftotext"), result.folder / "report.pdf", "-"], text=True
-    )
-    assert text.count("\f") == 1
-    return " ".join(text.split())
 
 
 def test_the_segmentations_hold_the_masks_on_every_t2_slice(phantom_result, images):
@@ -40,19 +22,24 @@ def test_the_segmentations_hold_the_masks_on_every_t2_slice(phantom_result, imag
         for name in ("zones", "lesions")
     )
     for name, mask in {"gland": zones > 0, "zones": zones, "lesions": lesions}.items():
-        seg = read(phantom_result, name)
+        seg = read_result(phantom_result, name)
         assert (seg.SegmentationType, seg.NumberOfFrames) == ("BINARY", 22 * mask.max())
         assert seg.FrameOfReferenceUID == images[0].FrameOfReferenceUID
         assert np.array_equal(seg_labels(seg, series(images, 1)), mask)
 
 
-def test_every_result_says_research_use_and_carries_the_warnings(phantom_result):
+def test_every_result_says_research_use_and_what_qualifies_it(phantom_result):
     for result in map(pydicom.dcmread, phantom_result.dicom_files):
         assert "research use only" in result.SeriesDescription
-    assert phantom_result.record["warnings"]
-    for sentence in ("For research use only", *phantom_result.record["warnings"]):
-        assert sentence in texts(phantom_result)
-        assert sentence in page(phantom_result)
+    assert phantom_result.record["notes"]
+    for sentence in (
+        "For research use only",
+        "has not been validated on patients",
+        "Image quality: the automatic checks found no fault.",
+        *phantom_result.record["notes"],
+    ):
+        assert sentence in report_text(phantom_result)
+        assert sentence in page_text(phantom_result)
 
 
 def test_no_lesion_and_not_assessed_read_differently_and_leave_no_old_mask(images, analyze):
@@ -64,8 +51,8 @@ def test_no_lesion_and_not_assessed_read_differently_and_leave_no_old_mask(image
     ):
         result = analyze(study)
         assert [file.stem for file in result.dicom_files[:3]] == ["gland", "zones", "report"]
-        assert sentence in texts(result).partition("For research")[0]
-        assert sentence in page(result)
+        assert sentence in report_text(result).partition("For research")[0]
+        assert sentence in page_text(result)
         assert_valid(result.dicom_files)
 
 
@@ -73,7 +60,7 @@ def test_a_multi_frame_t2_is_cited_frame_by_frame(images, analyze):
     (t2,) = forms.enhanced(series(images, 1), lambda _: "one file")
     result = analyze([t2], also=["rtstruct"])
     assert_valid(result.dicom_files)
-    seg = read(result, "gland")
+    seg = read_result(result, "gland")
     (cited,) = seg.ReferencedSeriesSequence[0].ReferencedInstanceSequence
     assert (cited.ReferencedSOPClassUID, cited.ReferencedSOPInstanceUID) == (
         t2.SOPClassUID,
@@ -120,7 +107,7 @@ def test_names_survive(character_set, name, printed, images, analyze):
         change(series(images, 1), SpecificCharacterSet=character_set, PatientName=name)
     )
     assert {str(pydicom.dcmread(file).PatientName) for file in result.dicom_files} == {name}
-    assert f"Patient: {printed}" in page(result)
+    assert f"Patient: {printed}" in page_text(result)
 
 
 @pytest.mark.parametrize(
@@ -143,14 +130,16 @@ def test_a_name_is_printed_right_or_not_at_all(name, printed, images):
 
 def test_a_score_fitted_on_simulated_patients_is_in_no_report(phantom_result):
     assert phantom_result.record["patient_score"] is not None
-    assert "Patient score" not in str(read(phantom_result, "report")) + page(phantom_result)
+    assert "Patient score" not in str(read_result(phantom_result, "report")) + page_text(
+        phantom_result
+    )
 
 
 def test_the_overlay_starts_with_the_page_and_outlines_the_lesion_on_the_right(phantom_result):
     first, *slices = (pydicom.dcmread(f) for f in phantom_result.dicom_files if "overlay" in f.name)
     assert first.pixel_array.mean() > 150
     assert first.Rows > first.Columns
-    assert read(phantom_result, "pdf").EncapsulatedDocument.rstrip(b"\0") == (
+    assert read_result(phantom_result, "pdf").EncapsulatedDocument.rstrip(b"\0") == (
         (phantom_result.folder / "report.pdf").read_bytes()
     )
     findings = phantom_result.findings

@@ -26,9 +26,10 @@ from prostate_node.pipeline.region import Region
 MAX_UNCOVERED_SHARE = 0.02
 
 # Distortion moves the gland's edge by a few millimetres in every study, so a missing signal
-# counts for nothing at the first of these depths, in full at the second, and more beyond.
-DEPTHS_MM, DEPTH_WEIGHTS = (3, 6, 9), (0, 1, 3)
-MAX_VOID_ML, MAX_VOID_SHARE = 0.5, 0.01
+# counts for nothing down to the first of these depths, and in full from the second.
+RIM_MM = (4, 7)
+MAX_VOID_ML, MAX_VOID_SHARE = 0.35, 0.008
+CORE_DEPTH_MM = 3
 # Brightness and texture are shares of the image's median in the gland.
 NO_SIGNAL = 0.4
 ONLY_NOISE = 0.13
@@ -78,7 +79,7 @@ class _Images:
         weak = (high_b.smooth < NO_SIGNAL * decay) & (adc_um2_s < FLUID_ADC_UM2_S)
         blank = weak | ~possible | ~region.imaged
         depth_mm = np.stack([ndimage.distance_transform_edt(section) for section in gland])
-        core = (depth_mm > DEPTHS_MM[0]) & ~ndimage.maximum_filter(blank, (1, 3, 3))
+        core = (depth_mm > CORE_DEPTH_MM) & ~ndimage.maximum_filter(blank, (1, 3, 3))
         adc = Texture(adc_um2_s / usual_adc)
         core = core if core.any() else tissue
         return cls(region.high_b.grid, gland, depth_mm, adc, high_b, blank, tissue, core)
@@ -130,7 +131,7 @@ def _voids(images: _Images, *, ignored: Array) -> Array:
     unusable = images.blank | (grain > max(ONLY_NOISE, 4 * usual)) | (grain < usual / 20)
     parts, count = ndimage.label(unusable & images.gland & ~ignored)
 
-    weights = np.interp(images.depth_mm, DEPTHS_MM, DEPTH_WEIGHTS)
+    weights = np.interp(images.depth_mm, RIM_MM, (0, 1))
     weights[~ndimage.minimum_filter1d(images.gland, 3, axis=0, mode="constant")] /= 2
     voxel_ml = images.grid.voxel_ml
     volumes_ml = np.bincount(parts.ravel(), weights.ravel(), count + 1) * voxel_ml

@@ -58,7 +58,7 @@ def ghost_strength(image: Volume, gland_centre_lps_mm: Array) -> float:
     for axis in (1, 2):
         pixel_mm, length = image.grid.spacing_zyx_mm[axis], slices.shape[axis]
         step = max(1, round(2 / pixel_mm))
-        lines = np.moveaxis(slices, axis, -1)[:, ::step].reshape(-1, length)
+        lines = np.moveaxis(slices, axis, -1)[:, ::step].reshape(-1, length).astype(np.float32)
         edges = lines - np.roll(lines, step, axis=1)
         # A few very bright pixels, as computed images have, must not outweigh the rest.
         edges = np.tanh(edges / max(float(np.percentile(np.abs(edges[::3]), 90)), 1e-12))

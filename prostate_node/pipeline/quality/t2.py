@@ -31,10 +31,10 @@ class Contact:
 
 CONTACTS = (
     # The rectal wall, the darkest tissue that touches the gland, has more signal than this. Slices
-    # are planned to end close to the gland, and this much on the last leaves out about 1 % of it.
-    Contact(signal=0.2, reach_zyx=(1, 3, 3), share_zyx=(0.3, 0.1, 0.1)),
+    # are planned to end close to the gland, and this much on the last leaves out about 2 % of it.
+    Contact(signal=0.2, reach_zyx=(1, 3, 3), share_zyx=(0.35, 0.1, 0.1)),
     # Beside a wholly blank area the network draws a false capsule, a little way off.
-    Contact(signal=0.02, reach_zyx=(2, 8, 8), share_zyx=(0.65, 0.5, 0.5)),
+    Contact(signal=0.02, reach_zyx=(2, 8, 8), share_zyx=(0.75, 0.5, 0.5)),
 )
 MAX_NOISE = 0.2
 MIN_SHARPNESS = 0.25
@@ -46,7 +46,8 @@ def t2_flaws(anatomy: Anatomy) -> Iterator[Flaw]:
     centre, size = t2.grid.upright_bounds(anatomy.gland_lps_mm)
     grid = SAMPLING.grid_around(t2.grid.extended(), centre, size + 2 * np.array(MARGIN_ZYX_MM))
     gland = resample(Volume(anatomy.zones.voxels > 0, t2.grid), grid) > 0.5
-    image = np.nan_to_num(resample(t2, grid, outside=np.nan) - min(0, t2.voxels.min()))
+    image = resample(t2, grid, outside=np.nan)
+    image = np.nan_to_num(image - min(0, np.nanmin(image)))  # A volume file may be standardised.
     texture = Texture(image / max(float(np.median(image[gland])), 1e-12))
     yield from {flaw.edge: flaw for flaw in _cuts(Volume(gland, grid), texture.smooth)}.values()
 

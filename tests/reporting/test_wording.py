@@ -1,0 +1,36 @@
+import copy
+
+import pytest
+
+from prostate_node.reporting import wording
+
+
+@pytest.fixture
+def record(phantom_result):
+    return copy.deepcopy(phantom_result.record)
+
+
+@pytest.mark.parametrize(
+    ("value", "decimals", "text"),
+    [(10.5, 0, "11"), (13.5, 0, "14"), (0.285, 2, "0.29"), (40.65, 1, "40.7"), (7, 1, "7.0")],
+)
+def test_a_half_always_goes_up(value, decimals, text):
+    assert wording.rounded(value, decimals) == text
+
+
+def test_one_length_reads_the_same_everywhere(record):
+    (lesion,) = record["lesions"]
+    lesion["longest_axial"]["length_mm"] = lesion["longest_mm"] = 10.5
+    lesion["diameters_mm"] = dict.fromkeys(lesion["diameters_mm"], 10.5)
+    lines = wording.lesion_lines(record, lesion)
+    assert "Longest axial 11 mm, and 11 mm in any plane" in lines
+    assert "11 x 11 x 11" in wording.lesion_row(lesion)
+    assert lines[1].startswith("Outlined on diffusion")
+
+
+def test_a_result_stored_by_0_4_0_is_still_worded(record):
+    for key in ("image_quality", "validation", "notes"):
+        del record[key]
+    del record["gland"]["ellipsoid_volume_ml"]
+    assert (wording.quality_line(record), wording.patient_score_line(record)) == (None, None)
+    assert wording.gland_line(record).endswith("mm, RL x AP x SI.")

@@ -1,0 +1,34 @@
+"""What a result's reports say."""
+
+import subprocess
+
+import pydicom
+
+from tests.support.outside import program
+
+
+def read_result(result, name):
+    return pydicom.dcmread(result.folder / f"{name}.dcm")
+
+
+def report_text(result):
+    report = read_result(result, "report")
+    return " ".join(e.value for e in report.iterall() if e.keyword == "TextValue")
+
+
+def pdf_output(command, result, *more):
+    return subprocess.check_output(
+        [program(command), *more, result.folder / "report.pdf"], text=True
+    )
+
+
+def pages_of(result):
+    command = [program("pdftotext"), result.folder / "report.pdf", "-"]
+    pages = subprocess.check_output(command, text=True).split("\f")[:-1]
+    return [" ".join(page.split()) for page in pages]
+
+
+def page_text(result):
+    """Of a report with one lesion at most, which must fit on one page."""
+    (page,) = pages_of(result)
+    return page
