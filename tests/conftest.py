@@ -1,14 +1,11 @@
 import gc
-from functools import lru_cache
 
-import numpy as np
 import pytest
 from hypothesis import settings
 from PIL import Image
 
 from prostate_node import api
 from prostate_node.pipeline.models.manifest import load_series_model
-from prostate_node.pipeline.models.unet import UNet
 from prostate_node.training.phantom import make_phantom
 from prostate_node.training.phantom_dicom import phantom_study
 from tests.support.dicom import save
@@ -20,23 +17,6 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--long", action="store_true", help="The fault runs in full: an hour or so.")
-
-
-@pytest.fixture(scope="session", autouse=True)
-def _remember_predictions():
-    """Most tests show a network an image that it has just seen, which took most of their time."""
-    predict = UNet.predict
-
-    @lru_cache(maxsize=24)
-    def once(network, pixels, shape, mirror):
-        return predict(network, np.frombuffer(pixels, np.float32).reshape(shape), mirror=mirror)
-
-    def remembered(network, channels, *, mirror):
-        return once(network, channels.tobytes(), channels.shape, mirror).copy()
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(UNet, "predict", remembered)
-        yield
 
 
 @pytest.fixture(scope="module")

@@ -98,15 +98,31 @@ def assert_alike(ours, theirs):
     assert slice_scores[0] == pytest.approx(slice_scores[1], abs=0.05)
 
 
-@pytest.fixture
-def in_full_precision(phantom_folder, tmp_path, blank_pictures):
+def analysed_on_the_cpu(dtype, folder, out):
+    """A processor without bfloat16 emulates it, so both precisions can be had anywhere."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(hardware, "best_device", lambda: hardware.CPU)
-        patch.setattr("prostate_node.pipeline.models.unet.has_bfloat16", lambda _: False)
-        return api.analyze(phantom_folder, out=tmp_path, models=api.load_bundle())[0].findings
+        halved = dtype == torch.bfloat16
+        patch.setattr("prostate_node.pipeline.models.unet.has_bfloat16", lambda _: halved)
+        models = api.load_bundle()
+        for stage in (models.anatomy, models.lesions):
+            assert stage.networks[0].run(lambda network: network.head.weight.dtype) == dtype
+        return api.analyze(folder, out=out, models=models)[0].findings
 
 
-def test_the_best_device_finds_what_float32_on_the_cpu_does(phantom_result, in_full_precision):
+@pytest.fixture
+def in_full_precision(phantom_folder, tmp_path, blank_pictures):
+    return analysed_on_the_cpu(torch.float32, phantom_folder, tmp_path / "float32")
+
+
+def test_bfloat16_finds_what_float32_does(phantom_folder, in_full_precision, tmp_path):
+    halved = analysed_on_the_cpu(torch.bfloat16, phantom_folder, tmp_path / "bfloat16")
+    assert_alike(halved, in_full_precision)
+    assert not np.array_equal(halved.zones.voxels, in_full_precision.zones.voxels)
+
+
+@needs_gpu
+def test_the_gpu_finds_what_float32_on_the_cpu_does(phantom_result, in_full_precision):
     assert_alike(phantom_result.findings, in_full_precision)
 
 

@@ -12,7 +12,7 @@ DATA = Path(os.environ.get("PROSTATE_TEST_DATA", Path(__file__).parents[3] / "sh
 def data(*parts):
     path = DATA.joinpath(*parts)
     if not path.exists():
-        pytest.skip(f"the public data is not at {DATA}; see docs/development.md")
+        _missing(f"the public data is not at {path}; see docs/development.md")
     return path
 
 
@@ -20,15 +20,15 @@ def program(name):
     # The system's own first: pynetdicom installs a storescu and an echoscu too.
     path = shutil.which(name, path=f"/usr/bin:/usr/sbin:/usr/local/bin:{os.environ['PATH']}")
     if path is None or ".venv" in path:
-        _missing(name)
+        _missing(f"{name} is not installed; see .ci/run")
     return path
 
 
 def installed(path):
     if not path.exists():
-        _missing(path)
+        _missing(f"{path} is not installed; see .ci/run")
     return path
 
 
-def _missing(name):
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed; see .ci/run")
+def _missing(why):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(why)

@@ -3,7 +3,7 @@ import struct
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from pydicom.tag import Tag
 
@@ -98,13 +98,25 @@ KEYWORDS = [
     *("PatientName", "PatientBirthDate", "PatientSex", "SpecificCharacterSet", "StudyTime"),
     *("SharedFunctionalGroupsSequence", "RealWorldValueMappingSequence", "SpacingBetweenSlices"),
 ]
+# Damage to any other can lose the slice, or make the images disagree on who or what they show.
+NOT_NEEDED = {
+    *("SeriesNumber", "InstanceNumber", "RepetitionTime", "AcquisitionTime", "AcquisitionNumber"),
+    *("StudyDate", "StudyTime", "PatientSex"),
+}
 NUMBERS = st.sampled_from(["0", "1", "-1", "0.5", "7", "1e99", "nan", "inf", "1,5", "", "x"])
+PREAMBLE_BYTES = 128
 VALUES = st.binary(max_size=12) | st.lists(NUMBERS, max_size=7).map(lambda n: "\\".join(n).encode())
 
 
 @pytest.fixture(scope="module")
 def files(t2, tmp_path_factory):
     return sorted(save(t2, tmp_path_factory.mktemp("whole")).iterdir())
+
+
+def test_the_undamaged_files_give_every_slice_in_its_place(t2, files, series_model):
+    (scan,) = read_t2(files[0].parent, series_model)
+    assert len(scan.frames) == 6
+    assert_every_slice_is_in_its_place(scan, t2)
 
 
 def splice(content, keyword, value):
@@ -116,6 +128,7 @@ def splice(content, keyword, value):
 
 
 @settings(max_examples=300)
+@example(keyword="InstanceNumber", value=b"x", victim=2)
 @given(keyword=st.sampled_from(KEYWORDS), value=VALUES, victim=st.integers(0, 5))
 def test_one_damaged_value_never_crashes_or_misplaces_a_slice(
     keyword, value, victim, t2, files, scratch, series_model
@@ -125,20 +138,27 @@ def test_one_damaged_value_never_crashes_or_misplaces_a_slice(
         (scratch / file.name).write_bytes(
             splice(content, keyword, value) if number == victim else content
         )
-    for scan in read_t2(scratch, series_model):
+    scans = list(read_t2(scratch, series_model))
+    if keyword in NOT_NEEDED:
+        assert [len(scan.frames) for scan in scans] == [6]
+    for scan in scans:
         assert_every_slice_is_in_its_place(scan, t2)
 
 
 @settings(max_examples=300)
+@example(keyword="AcquisitionTime", value=b"x")
 @given(keyword=st.sampled_from(KEYWORDS), value=VALUES)
 def test_a_value_damaged_in_every_slice_never_crashes(keyword, value, files, scratch, series_model):
     for file in files:
         (scratch / file.name).write_bytes(splice(file.read_bytes(), keyword, value))
-    for scan in read_t2(scratch, series_model):
+    scans = list(read_t2(scratch, series_model))
+    assert scans or keyword not in NOT_NEEDED
+    for scan in scans:
         assert np.isfinite(scan.read()).all()
 
 
 @settings(max_examples=300)
+@example(victim=2, at=0.01, noise=b"noise")
 @given(victim=st.integers(0, 5), at=st.floats(0, 1), noise=st.binary(max_size=6))
 def test_a_file_cut_short_or_overwritten_never_crashes(
     victim, at, noise, files, scratch, series_model
@@ -149,7 +169,10 @@ def test_a_file_cut_short_or_overwritten_never_crashes(
             start = int(at * len(content))
             content = content[:start] + noise + (content[start + len(noise) :] if noise else b"")
         (scratch / file.name).write_bytes(content)
-    for scan in read_t2(scratch, series_model):
+    scans = list(read_t2(scratch, series_model))
+    if noise and start + len(noise) <= PREAMBLE_BYTES:
+        assert len(scans) == 1
+    for scan in scans:
         assert scan.grid.spacing_zyx_mm == pytest.approx([3, 0.625, 0.625], rel=0.03)
 
 
