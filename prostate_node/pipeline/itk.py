@@ -7,6 +7,7 @@ import SimpleITK as sitk
 
 from prostate_node.pipeline.errors import UsageError
 from prostate_node.pipeline.geometry import Grid, Volume
+from prostate_node.pipeline.orientation import FAULT_FINDERS, SHEARED, check_orientation
 
 
 def to_itk(volume: Volume) -> sitk.Image:
@@ -19,11 +20,17 @@ def to_itk(volume: Volume) -> sitk.Image:
 
 
 def read_volume(path: Path, channel: int | None = None) -> Volume:
-    """With `channel`, one volume of a 4D file."""
+    """With `channel`, one volume of a 4D file. A file of doubtful orientation is refused."""
+    unreadable = f"{path} cannot be read as NIfTI, MHA or NRRD."
+    image_io = sitk.ImageFileReader.GetImageIOFromFileName(str(path))
+    if image_io not in FAULT_FINDERS:
+        raise UsageError(unreadable)
     try:
-        image = sitk.ReadImage(path)
+        image = sitk.ReadImage(path, imageIO=image_io)
     except RuntimeError as error:
-        raise UsageError(f"{path} cannot be read as NIfTI, MHA or NRRD.") from error
+        raise UsageError(
+            SHEARED.format(path) if "orthonormal" in str(error) else unreadable
+        ) from error
     if channel is not None and image.GetDimension() == 4 and channel < image.GetSize()[3]:
         image = image[:, :, :, channel]
     if image.GetDimension() != 3 or image.GetNumberOfComponentsPerPixel() != 1:
@@ -34,6 +41,7 @@ def read_volume(path: Path, channel: int | None = None) -> Volume:
         axes_zyx=np.reshape(image.GetDirection(), (3, 3)).T[::-1],
         origin_lps_mm=np.array(image.GetOrigin()),
     )
+    check_orientation(path, image_io, grid)
     return Volume(sitk.GetArrayFromImage(image), grid)
 
 
