@@ -3,13 +3,14 @@
 import re
 from pathlib import Path
 
-from pydicom.uid import UID
+from pydicom.uid import MPEG2MPML, UID, DeflatedExplicitVRLittleEndian, VideoEndoscopicImageStorage
 from pynetdicom import AE, ALL_TRANSFER_SYNTAXES
 
 from prostate_node.dicom_node.network import dimse, listener, received, wire
 from prostate_node.dicom_node.network.commitment import PUSH_MODEL
 from prostate_node.dicom_node.settings import Limits
 from prostate_node.pipeline.dicom.frames import MR_CLASSES
+from prostate_node.pipeline.dicom.syntaxes import DECODERS
 from prostate_node.reporting import names
 from tests.support.dicom import load
 from tests.support.peers import LOOPBACK
@@ -49,6 +50,19 @@ def test_the_transfer_syntaxes_are_taken_in_the_stated_order(listen):
     assert [context.transfer_syntax[0] for context in link.accepted_contexts] == stated
     assert f"{link.acceptor.maximum_length:,} bytes" in section("Associations")
     assert f"{link.acceptor.implementation_class_uid.rsplit('.', 3)[0]}." in section("Associations")
+
+
+def test_mr_is_accepted_only_as_it_can_be_decoded_and_what_is_dropped_as_it_comes(listen):
+    entity = AE("PACS")
+    for syntax in ALL_TRANSFER_SYNTAXES:
+        entity.add_requested_context(MR_CLASSES[0], syntax)
+    entity.add_requested_context(VideoEndoscopicImageStorage, MPEG2MPML)
+    link = entity.associate(LOOPBACK, listen().port, ae_title="PROSTATE_AI")
+    link.release()
+    *images, video = (context.transfer_syntax[0] for context in link.accepted_contexts)
+    assert set(images) == set(uids("Transfer syntaxes"))
+    assert set(images) == DECODERS.keys() - {DeflatedExplicitVRLittleEndian}
+    assert video == MPEG2MPML
 
 
 def test_the_numbers_are_those_of_the_code():

@@ -17,7 +17,13 @@ from pynetdicom.presentation import PresentationContext
 from pynetdicom.status import STATUS_PENDING, STATUS_SUCCESS, STATUS_WARNING, code_to_category
 
 from prostate_node.dicom_node.network import commitment
-from prostate_node.dicom_node.network.received import OUT_OF_RESOURCES, SYNTAXES, Keep, store_status
+from prostate_node.dicom_node.network.received import (
+    OUT_OF_RESOURCES,
+    SYNTAXES,
+    Keep,
+    storage_context,
+    store_status,
+)
 from prostate_node.dicom_node.network.remote import (
     RETRIEVE_TIMEOUT_S,
     SERIES_KEYS,
@@ -113,7 +119,7 @@ class DimseRemote:
         """What is moved comes through the listener, and not through `keep`."""
         gets = isinstance(self._peer, Source) and self._peer.retrieve == "get"
         model, classes = (GET, (*MR_CLASSES, *BESIDE_MR)) if gets else (MOVE, ())
-        contexts = [_context(model), *(build_context(each, [*SYNTAXES]) for each in classes)]
+        contexts = [_context(model), *map(storage_context, classes)]
         roles = [build_role(each, scp_role=True) for each in classes]
         failures = []
         with self._associated(contexts, roles=roles) as link:

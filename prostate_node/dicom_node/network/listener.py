@@ -22,6 +22,7 @@ from prostate_node.dicom_node.network.received import (
     SYNTAXES,
     Keep,
     Received,
+    storage_context,
     store_status,
 )
 from prostate_node.dicom_node.network.tls import server_context
@@ -148,7 +149,7 @@ class Listener:
         """None for a stranger. Built for each request, since pynetdicom copies all it is given."""
         contexts = None
         if any(each.is_this(visit.caller, visit.address) for each in self.callers):
-            contexts = [build_context(sop_class, [*SYNTAXES]) for sop_class in wanted & SERVED]
+            contexts = [storage_context(sop_class) for sop_class in wanted & SERVED]
         if visit.caller in self.committers and PUSH_MODEL in wanted:
             reports = build_context(PUSH_MODEL, [*SYNTAXES[:2]])
             reports.scu_role = reports.scp_role = True

@@ -10,10 +10,13 @@ from typing import Any
 from pydicom import uid
 from pydicom.filereader import read_partial
 from pydicom.tag import Tag
-from pynetdicom import ALL_TRANSFER_SYNTAXES
+from pynetdicom import ALL_TRANSFER_SYNTAXES, build_context
+from pynetdicom.presentation import PresentationContext
 
 from prostate_node.dicom_node.logs import name_error
 from prostate_node.dicom_node.network.wire import Overflow
+from prostate_node.pipeline.dicom.frames import MR_CLASSES
+from prostate_node.pipeline.dicom.syntaxes import DECODERS
 from prostate_node.pipeline.dicom.tags import Tags
 from prostate_node.pipeline.keys import key_of
 
@@ -34,24 +37,18 @@ IDENTITY = {
 LONGEST_TEXT = 200
 WANTED: list[Any] = [int(Tag(keyword)) for keyword in (*UIDS, *SIDES, *IDENTITY.values())]
 
-# The first that the sender offers is taken. Explicit VR keeps the types of private tags, and
-# nothing lossy is asked for while there is a choice. A deflated object could be of any size.
-_PREFERRED = [
-    uid.ExplicitVRLittleEndian,
-    uid.ImplicitVRLittleEndian,
-    uid.JPEGLSLossless,
-    uid.JPEGLosslessSV1,
-    uid.JPEGLossless,
-    uid.JPEG2000Lossless,
-    uid.HTJ2KLossless,
-    uid.HTJ2KLosslessRPCL,
-    uid.RLELossless,
-]
-SYNTAXES = [
+# The first that the sender offers is taken. A deflated object could be of any size.
+SYNTAXES = [syntax for syntax in DECODERS if not syntax.is_deflated]
+# An object that is dropped is never decoded, and refusing it would fail the sender's whole job.
+DROPPED_SYNTAXES = [
     syntax
-    for syntax in dict.fromkeys([*_PREFERRED, *map(uid.UID, ALL_TRANSFER_SYNTAXES)])
+    for syntax in dict.fromkeys([*SYNTAXES, *map(uid.UID, ALL_TRANSFER_SYNTAXES)])
     if "Deflate" not in syntax.name
 ]
+
+
+def storage_context(sop_class: str) -> PresentationContext:
+    return build_context(sop_class, [*(SYNTAXES if sop_class in MR_CLASSES else DROPPED_SYNTAXES)])
 
 
 class Refused(Exception):
