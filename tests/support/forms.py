@@ -288,6 +288,14 @@ def other_frame(images):
     return images
 
 
+def uid_for_each_slice(images):
+    """As Canon V6.0 writes a 4D series."""
+    uids = defaultdict(uid.generate_uid)
+    for image in images:
+        image.SeriesInstanceUID = uids[image.SeriesNumber, *image.ImagePositionPatient]
+    return images
+
+
 SAME_PIXELS = {
     "siemens-implicit-no-creator": lambda i: implicit(vendor(i, "siemens", creator=False)),
     "siemens-csa": lambda i: vendor(i, "csa"),
@@ -296,6 +304,7 @@ SAME_PIXELS = {
     "ge": ge,
     "philips": philips,
     "canon": lambda i: vendor(i, "canon"),
+    "canon-uid-for-each-slice": lambda i: uid_for_each_slice(vendor(i, "canon")),
     "uih-implicit": lambda i: implicit(vendor(i, "uih")),
     "series-for-each-b": series_for_each_b,
     "directional": directional,

@@ -6,7 +6,7 @@ from itertools import permutations
 
 from prostate_node.pipeline.completeness import Completeness
 from prostate_node.pipeline.dicom.pairing import SMALL_FIELD_MM
-from prostate_node.pipeline.dicom.roles import Role
+from prostate_node.pipeline.dicom.roles import INPUT_ROLES
 from prostate_node.pipeline.dicom.rules import is_computed
 from prostate_node.pipeline.dicom.selection import THICK_SLICE_MM, Selection
 from prostate_node.pipeline.dicom.stacks import Stack
@@ -14,7 +14,6 @@ from prostate_node.pipeline.exam import DiffusionPair, Scan
 from prostate_node.pipeline.geometry import Grid
 from prostate_node.pipeline.models.preprocessing import STANDARD_B_VALUE
 
-INPUT_ROLES = (Role.T2_AXIAL, Role.ADC, Role.DWI, Role.DWI_COMPUTED)
 # A slab this long holds a gland whatever is missing; one of the whole pelvis is no yardstick.
 AMPLE_SLAB_MM, WHOLE_PELVIS_MM = 75, 150
 LEAST_SHARE = 0.6
@@ -39,7 +38,7 @@ def judge_arrival(selection: Selection) -> Arrival:
     t2, pair = exam.t2, exam.diffusion[0]
     inputs = (t2, pair.adc, pair.high_b)
     chosen = {frame.series for scan in inputs for frame in scan.frames}
-    substitutes = " ".join(_substitutes(t2, pair, selection.study.stacks))
+    substitutes = " ".join(_substitutes(t2, exam.diffusion, selection.study.stacks))
     # Beside whole inputs, a broken series is a scan that was stopped and repeated.
     stacks = [
         entry.stack
@@ -55,14 +54,20 @@ def judge_arrival(selection: Selection) -> Arrival:
     return Arrival(Completeness.WHOLE, inputs=inputs)
 
 
-def _substitutes(t2: Scan, pair: DiffusionPair, stacks: Sequence[Stack]) -> Iterator[str]:
-    grid, b_value = t2.grid, pair.high_b.b_value
+def _substitutes(
+    t2: Scan, pairs: Sequence[DiffusionPair], stacks: Sequence[Stack]
+) -> Iterator[str]:
+    grid, pair = t2.grid, pairs[0]
     if grid.spacing_zyx_mm[0] > THICK_SLICE_MM or grid.extent_zyx_mm[1:].min() > SMALL_FIELD_MM:
         yield "The only axial T2 has thick slices or a wide field."
     if pair.adc.fitted_to:
         yield "The scanner's ADC map has not come."
-    high_b = next(stack for stack in stacks if stack.first is pair.high_b.frames[0])
-    if b_value and b_value < STANDARD_B_VALUE and not is_computed(high_b):
+    # The b-value nearest the standard one is tried first, and need not be the highest.
+    offered = {each.high_b.frames[0] for each in pairs}
+    high_bs = [stack for stack in stacks if stack.first in offered]
+    chosen = next(stack for stack in high_bs if stack.first is pair.high_b.frames[0])
+    b_value = max(s.contrast.b_value or 0 for s in high_bs if not _is_shorter(s, chosen))
+    if chosen.contrast.b_value and b_value < STANDARD_B_VALUE and not is_computed(chosen):
         yield f"The highest b-value so far is {b_value}."
 
 
@@ -70,11 +75,15 @@ def _cut_short(stacks: Sequence[Stack]) -> Iterator[str]:
     """A stack that lacks its last slices has no gap, but is shorter than the rest of its scan."""
     yield from (f"{_name(stack)} {stack.defect}." for stack in stacks if stack.defect)
     for stack, other in permutations(stacks, 2):
-        if len(stack.slices) < len(other.slices) and stack.first.plane.matches(other.first.plane):
+        if _is_shorter(stack, other):
             yield (
                 f"{_name(stack)} has {len(stack.slices)} slices, "
                 f"and {_name(other).lower()} has {len(other.slices)}."
             )
+
+
+def _is_shorter(stack: Stack, other: Stack) -> bool:
+    return len(stack.slices) < len(other.slices) and stack.first.plane.matches(other.first.plane)
 
 
 def _name(stack: Stack) -> str:

@@ -1,7 +1,7 @@
 """What a header says about one slice."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
 import numpy as np
@@ -58,9 +58,12 @@ class Contrast:
 
 @dataclass(frozen=True)
 class Series:
-    uid: str
+    uid: str = field(compare=False)
     number: int | None
     description: str
+    protocol: str
+    shared_uid: str
+    """Its UID, or where each slice has a UID of its own, the one that stands for them all."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,11 +102,14 @@ ENHANCED_TECHNIQUES = {
 
 
 def read_series(tags: Tags) -> Series:
-    number = tags.hint("SeriesNumber")
+    uid, number = tags.text("SeriesInstanceUID"), tags.hint("SeriesNumber")
+    protocol = tags.text("ProtocolName")
     return Series(
-        tags.text("SeriesInstanceUID"),
-        None if number is None else int(number),
-        tags.text("SeriesDescription", "ProtocolName"),
+        uid=uid,
+        number=None if number is None else int(number),
+        description=tags.text("SeriesDescription") or protocol,
+        protocol=protocol,
+        shared_uid=uid,
     )
 
 

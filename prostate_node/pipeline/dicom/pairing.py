@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from math import inf
 
+from prostate_node.pipeline.dicom.frames import Series
 from prostate_node.pipeline.dicom.roles import Classified, Role
 from prostate_node.pipeline.dicom.scans import fitted_adc, weighted_scan
 from prostate_node.pipeline.dicom.stacks import Stack
@@ -32,14 +33,14 @@ def fitted_maps(acquired: list[Stack]) -> Iterator[Scan]:
 def pair_up(maps: list[Scan], weighted: list[Classified], t2: Scan) -> tuple[DiffusionPair, ...]:
     """Every map with every high-b image in its frame of reference, best first."""
     # When each series began: its b-values are minutes apart, and its ADC is dated by the first.
-    began: dict[str, float] = {}
+    began: dict[Series, float] = {}
     for frame in [adc.frames[0] for adc in maps] + [entry.stack.first for entry in weighted]:
-        began[frame.series.uid] = min(frame.acquired_s, began.get(frame.series.uid, inf))
+        began[frame.series] = min(frame.acquired_s, began.get(frame.series, inf))
 
     def distance(adc: Scan, image: Scan) -> tuple[float, ...]:
         a, b = adc.frames[0].series, image.frames[0].series
         numbers_apart = abs((a.number or 0) - (b.number or 0))
-        return not adc.grid.matches(image.grid), abs(began[a.uid] - began[b.uid]), numbers_apart
+        return not adc.grid.matches(image.grid), abs(began[a] - began[b]), numbers_apart
 
     ranks: dict[DiffusionPair, tuple[float, ...]] = {}
     for entry in weighted:
@@ -56,11 +57,11 @@ def pair_up(maps: list[Scan], weighted: list[Classified], t2: Scan) -> tuple[Dif
                 distances[adc] == nearest,
                 adc.grid.matches(image.grid),
                 adc.grid.extent_zyx_mm[1:].min() <= SMALL_FIELD_MM,
-                began[adc.frames[0].series.uid],
+                began[adc.frames[0].series],
                 adc.series_number or 0,
                 -abs(image.b_value - STANDARD_B_VALUE) if image.b_value else -inf,
                 entry.role == Role.DWI,
-                began[entry.stack.series.uid],
+                began[entry.stack.series],
                 image.series_number or 0,
             )
     return tuple(sorted(ranks, key=ranks.__getitem__, reverse=True)[:MAX_PAIRS])

@@ -7,7 +7,13 @@ from enum import StrEnum
 import numpy as np
 
 from prostate_node.pipeline.dicom.pixels import read_pixels
-from prostate_node.pipeline.dicom.rules import Verdict, hinted_kind, is_computed, judge_tags
+from prostate_node.pipeline.dicom.rules import (
+    Verdict,
+    hinted_kind,
+    is_computed,
+    judge_tags,
+    says_fat_suppressed,
+)
 from prostate_node.pipeline.dicom.stacks import Stack
 from prostate_node.pipeline.dicom.studies import Study
 from prostate_node.pipeline.errors import Declined
@@ -38,6 +44,9 @@ class Role(StrEnum):
     DYNAMIC = "dynamic"
     LOCALIZER = "localizer"
     OTHER = "other"
+
+
+INPUT_ROLES = (Role.T2_AXIAL, Role.ADC, Role.DWI, Role.DWI_COMPUTED)
 
 
 @dataclass(frozen=True)
@@ -91,7 +100,9 @@ def _classify(stack: Stack, verdict: Verdict | str, model: AppearanceModel) -> C
     if by_pixels := len(verdict.odds) > 1:
         kind, why = _weigh_pixels(stack, verdict, model)
         reason += f"; {why}"
-    if kind == Kind.T2:
+    if kind == Kind.T2 and says_fat_suppressed(stack.series.description):
+        role, reason = Role.OTHER, f"{reason}; its description says that fat is suppressed"
+    elif kind == Kind.T2:
         role = Role(f"t2_{stack.grid.plane}")
     elif kind == Kind.DWI and is_computed(stack):
         role, reason = Role.DWI_COMPUTED, f"{reason}; marked as computed"

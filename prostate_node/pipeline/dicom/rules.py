@@ -29,6 +29,19 @@ DESCRIPTION_HINTS = {
     Kind.T1: r"t1|dyn|dce|vibe|lava|thrive",
 }
 COMPUTED_HINT = r"calc|synth|comput|cdwi"
+# Matched against lower-case words. Short terms hide in others, such as FSE and respiratory, so
+# they count only alone or joined to a plane or a sequence. Dixon's images are "water" and "fat".
+LONG_FAT_TERMS = r"spair|stir|tirm|fat ?(?:sat|sup)[a-z]*"
+SHORT_FAT_TERMS = r"s?fs|f s|f ?sat|a?spir|chess|fat|water"
+JOINED_TO = r"(?:w|ax|axial|tra|sag|cor|tse|fse|frfse|t(?= 2))?"
+SAYS_SUPPRESSED = re.compile(
+    rf"{LONG_FAT_TERMS}|\b{JOINED_TO}(?:{SHORT_FAT_TERMS}){JOINED_TO}\b|dixon\b.* [wf]$"
+)
+SAYS_NOT_SUPPRESSED = re.compile(
+    r"(?:non?|\b(?:n|not|un|without|w ?o|w out|ohne|sans|sin|sem|senza|zonder)) ?"
+    rf"(?:{LONG_FAT_TERMS}|{SHORT_FAT_TERMS})"
+    rf"|(?:{LONG_FAT_TERMS}|{SHORT_FAT_TERMS}) (?:off|none|unsat|unsup)"
+)
 DIFFUSION_KINDS = (Kind.DWI, Kind.ADC, Kind.EXPONENTIAL_ADC)
 
 
@@ -42,6 +55,11 @@ class Verdict:
 def hinted_kind(stack: Stack) -> Kind | None:
     description = stack.series.description.lower()
     return next((k for k, hint in DESCRIPTION_HINTS.items() if re.search(hint, description)), None)
+
+
+def says_fat_suppressed(name: str) -> bool:
+    words = " ".join(re.findall(r"[a-z]+|\d+", name.lower()))
+    return bool(SAYS_SUPPRESSED.search(SAYS_NOT_SUPPRESSED.sub("", words)))
 
 
 def judge_tags(stack: Stack, siblings: list[Stack]) -> Verdict:

@@ -1,11 +1,11 @@
 """Turn stacks into scans, computing what the scanner did not send."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
 
-from prostate_node.pipeline.dicom.frames import Frame
 from prostate_node.pipeline.dicom.pixels import read_pixels
 from prostate_node.pipeline.dicom.stacks import Stack
 from prostate_node.pipeline.exam import Scan
@@ -21,19 +21,25 @@ def plain_scan(stack: Stack) -> Scan:
     return Scan(stack.grid, cache(partial(read_pixels, frames)), frames)
 
 
+def t2_scan(stack: Stack) -> Scan:
+    """A segmentation can cite only one series, even where each slice has a UID of its own."""
+    scan, series = plain_scan(stack), stack.series
+    if all(frame.series.uid == series.uid for frame in scan.frames):
+        return scan
+    return replace(scan, frames=tuple(replace(frame, series=series) for frame in scan.frames))
+
+
 def weighted_scan(stack: Stack) -> Scan:
     read = cache(partial(_read_weighted, stack))
-    return Scan(stack.grid, read, _all_frames([stack]), stack.contrast.b_value)
+    return Scan(stack.grid, read, stack.frames, stack.contrast.b_value)
 
 
 def fitted_adc(stacks: Sequence[Stack]) -> Scan | None:
     """An ADC map in µm²/s from acquired DWI on one grid, if their b-values allow a fit."""
     by_b = {s.contrast.b_value: s for s in stacks if s.contrast.b_value is not None}
-    b_values = sorted(by_b)
-    far_enough = [b for b in b_values if b >= b_values[0] + MIN_FIT_SPAN]
-    if not far_enough:
+    used = tuple(sorted(b for b in by_b if b <= MAX_FIT_B_VALUE))
+    if not used or used[-1] - used[0] < MIN_FIT_SPAN:
         return None
-    used = tuple(b for b in b_values if b <= max(MAX_FIT_B_VALUE, far_enough[0]))
     sources = [by_b[b] for b in used]
 
     @cache
@@ -44,15 +50,12 @@ def fitted_adc(stacks: Sequence[Stack]) -> Scan | None:
         adc = -1e6 * np.tensordot(centred / (centred @ centred), logs, 1)
         return np.where(signals.min(0) > 0, np.maximum(adc, 0), 0).astype(np.float32)
 
-    return Scan(sources[0].grid, fit, _all_frames(sources), fitted_to=used)
-
-
-def _all_frames(stacks: Sequence[Stack]) -> tuple[Frame, ...]:
-    return tuple(frame for stack in stacks for frames in stack.slices for frame in frames)
+    frames = tuple(frame for stack in sources for frame in stack.frames)
+    return Scan(sources[0].grid, fit, frames, fitted_to=used)
 
 
 def _read_weighted(stack: Stack, *, comparable: bool = False) -> Array:
-    pixels = np.maximum(read_pixels(_all_frames([stack]), comparable=comparable), 0)
+    pixels = np.maximum(read_pixels(stack.frames, comparable=comparable), 0)
     levels = np.split(pixels, np.cumsum([len(frames) for frames in stack.slices[:-1]]))
     if stack.contrast.b_value is None:  # Repeats may be any b-values; the highest is darkest.
         return np.stack([level[level.mean(axis=(1, 2)).argmin()] for level in levels])

@@ -1,23 +1,24 @@
 """Choose the series to analyse, or say why there are none."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
 from prostate_node.pipeline.choice import AUTOMATIC, SeriesChoice
+from prostate_node.pipeline.dicom import remarks
 from prostate_node.pipeline.dicom.pairing import SMALL_FIELD_MM, fitted_maps, pair_up
 from prostate_node.pipeline.dicom.roles import Classified, Role, classify
-from prostate_node.pipeline.dicom.rules import COARSE_PIXEL_MM
-from prostate_node.pipeline.dicom.scans import plain_scan
+from prostate_node.pipeline.dicom.rules import COARSE_PIXEL_MM, says_fat_suppressed
+from prostate_node.pipeline.dicom.scans import MAX_FIT_B_VALUE, MIN_FIT_SPAN, plain_scan, t2_scan
+from prostate_node.pipeline.dicom.stacks import STOPPED_EARLY_SHARE
 from prostate_node.pipeline.dicom.studies import Study
+from prostate_node.pipeline.dicom.visits import Visit, split_visits
 from prostate_node.pipeline.errors import Declined
 from prostate_node.pipeline.exam import Exam, Scan
 from prostate_node.pipeline.models.appearance import AppearanceModel
 from prostate_node.pipeline.models.preprocessing import MIN_HIGH_B_VALUE
 
 THICK_SLICE_MM = 5
-# A scan that was stopped early has no gap; it shows by being shorter than its repeat.
-STOPPED_EARLY_SHARE = 0.85
 MAX_STACKS = 1000
 
 WEIGHTED = (Role.DWI, Role.DWI_COMPUTED)
@@ -61,30 +62,84 @@ def _check_study(study: Study) -> None:
 
 
 def _choose(study: Study, entries: list[Classified], choice: SeriesChoice) -> Exam:
-    t2s = _candidates(entries, [Role.T2_AXIAL], choice.t2)
-    adcs = _candidates(entries, [Role.ADC], choice.adc)
-    weighted = _candidates(entries, WEIGHTED, choice.high_b)
-    if not _whole(t2s):
-        raise Declined(" ".join(_defects(t2s)) or _why_no_t2(study))
+    visits = split_visits(entries)
+    if len(visits) == 1:
+        return _choose_within(study, entries, entries, choice)
 
-    t2 = _best_t2(_whole(t2s), _whole([*adcs, *weighted]))
-    sources = _whole(_candidates(entries, [Role.DWI], None))
+    visit = _best_visit(visits, choice.t2, choice.adc, choice.high_b)
+    # Only series numbers can take the T2 from one examination and diffusion from another.
+    t2_visit = diffusion_visit = visit
+    if not (_holds(visit, choice.t2) and _has(visit, [Role.T2_AXIAL])):
+        t2_visit = _best_visit(visits, choice.t2)
+    if not _holds(visit, choice.adc, choice.high_b):
+        diffusion_visit = _best_visit(visits, choice.adc, choice.high_b)
+    exam = _choose_within(study, t2_visit, diffusion_visit, choice)
+    if not _has(diffusion_visit, [Role.ADC, *WEIGHTED]):
+        exam = replace(exam, why_no_diffusion="The T2's examination has no whole diffusion series.")
+    remark = remarks.several_visits(visits, t2_visit, diffusion_visit)
+    if sum(_holds(each, choice.t2, choice.adc, choice.high_b) for each in visits) < 2:
+        return replace(exam, warnings=(remark, *exam.warnings))
+    return replace(exam, doubts=(remark,))
+
+
+def _best_visit(visits: list[Visit], *wanted: int | str | None) -> Visit:
+    """The latest of those that hold the numbered series, a small-field T2, and diffusion."""
+    return max(
+        reversed(visits),
+        key=lambda visit: (
+            _holds(visit, *wanted),
+            _has(visit, [Role.T2_AXIAL]),
+            any(_has_small_field(entry) for entry in visit if entry.role == Role.T2_AXIAL),
+            _has(visit, WEIGHTED),
+            _has(visit, [Role.ADC]),
+        ),
+    )
+
+
+def _holds(visit: Visit, *wanted: int | str | None) -> bool:
+    return {n for n in wanted if isinstance(n, int)} <= {e.stack.series.number for e in visit}
+
+
+def _has(visit: Visit, roles: Sequence[Role]) -> bool:
+    return bool(_whole(_candidates(visit, roles, None)))
+
+
+def _has_small_field(entry: Classified) -> bool:
+    return bool(entry.stack.grid.extent_zyx_mm[1:].min() <= SMALL_FIELD_MM)
+
+
+def _choose_within(
+    study: Study, t2_visit: Visit, diffusion_visit: Visit, choice: SeriesChoice
+) -> Exam:
+    t2s = _candidates(t2_visit, [Role.T2_AXIAL], choice.t2)
+    adcs = _candidates(diffusion_visit, [Role.ADC], choice.adc)
+    weighted = _candidates(diffusion_visit, WEIGHTED, choice.high_b)
+    if not _whole(t2s):
+        raise Declined(" ".join(remarks.defects(t2s)) or _why_no_t2(study))
+
+    diffusion = [*adcs, *weighted]
+    best = _best_t2(_whole(t2s), _whole(diffusion))
+    sources = _whole(_candidates(diffusion_visit, [Role.DWI], None))
     maps = [plain_scan(entry.stack) for entry in _whole(adcs)]
     if not isinstance(choice.adc, int):
         maps += fitted_maps([entry.stack for entry in sources])
-    t2_scan = plain_scan(t2.stack)
-    pairs = pair_up(maps, _whole(weighted), t2_scan)
-    defects = _defects([*adcs, *weighted])
-    guessed = f"Series {t2.stack.series.number} was taken for the T2 by its look, not its tags."
+    t2 = t2_scan(best.stack)
+    pairs = pair_up(maps, _whole(weighted), t2)
+    considered = [*t2s, *(diffusion if pairs else [])]
+    replaced = [entry for entry in considered if remarks.is_replaced(entry, considered)]
+    guessed = f"Series {t2.series_number} was taken for the T2 by its look, not its tags."
     return Exam(
-        t2=t2_scan,
+        t2=t2,
         diffusion=pairs,
-        why_no_diffusion=" ".join(defects) or _why_no_pair(maps, weighted),
+        why_no_diffusion=" ".join(remarks.defects(diffusion)) or _why_no_pair(maps, weighted),
         warnings=(
-            *_defects(t2s),
-            *(defects if pairs else []),
-            *([guessed] if t2.by_pixels else []),
-            *_absent_sequences(entries),
+            *remarks.defects([entry for entry in considered if entry not in replaced]),
+            *([guessed] if best.by_pixels else []),
+        ),
+        notes=(
+            *remarks.replaced_series(replaced),
+            *remarks.repeated_passes([best, *diffusion]),
+            *remarks.absent_sequences(t2_visit),
         ),
     )
 
@@ -112,11 +167,6 @@ def _whole(entries: list[Classified]) -> list[Classified]:
     return [entry for entry in entries if not entry.stack.defect]
 
 
-def _defects(entries: list[Classified]) -> list[str]:
-    defects = {e.stack.series.number: e.stack.defect for e in entries if e.stack.defect}
-    return [f"Series {number} {defect}." for number, defect in defects.items()]
-
-
 def _best_t2(entries: list[Classified], diffusion: list[Classified]) -> Classified:
     diffusion_frames = {entry.stack.first.plane.frame_of_reference for entry in diffusion}
 
@@ -130,8 +180,10 @@ def _best_t2(entries: list[Classified], diffusion: list[Classified]) -> Classifi
         return (
             stack.grid.spacing_zyx_mm[0] <= THICK_SLICE_MM,
             stack.grid.spacing_zyx_mm[1:].min() <= COARSE_PIXEL_MM,
-            stack.grid.extent_zyx_mm[1:].min() <= SMALL_FIELD_MM,
+            _has_small_field(entry),
             len(stack.slices) >= STOPPED_EARLY_SHARE * longest,
+            # Only a preference, since GE names the whole examination's protocol there.
+            not says_fat_suppressed(stack.series.protocol),
             not entry.by_pixels,
             stack.first.plane.frame_of_reference in diffusion_frames,
             stack.first.acquired_s,
@@ -139,16 +191,6 @@ def _best_t2(entries: list[Classified], diffusion: list[Classified]) -> Classifi
         )
 
     return max(entries, key=rank)
-
-
-def _absent_sequences(entries: list[Classified]) -> Iterator[str]:
-    present = {entry.role for entry in entries}
-    asked_for = {
-        "a second T2 plane": {Role.T2_SAGITTAL, Role.T2_CORONAL},
-        "dynamic contrast": {Role.DYNAMIC},
-    }
-    if absent := [name for name, roles in asked_for.items() if not roles & present]:
-        yield f"Asked for by PI-RADS v2.1 but not received, nor needed here: {', '.join(absent)}."
 
 
 def _why_no_t2(study: Study) -> str:
@@ -164,5 +206,8 @@ def _why_no_pair(maps: list[Scan], weighted: list[Classified]) -> str:
             f"The ADC map has no diffusion image of b = {MIN_HIGH_B_VALUE} or more to go with it."
         )
     if weighted:
-        return "The study has no ADC map, nor two acquired b-values to compute one from."
+        return (
+            "The study has no ADC map, nor two acquired b-values to compute one from: "
+            f"they must be at most {MAX_FIT_B_VALUE}, and at least {MIN_FIT_SPAN} apart."
+        )
     return "The study has no axial diffusion series."

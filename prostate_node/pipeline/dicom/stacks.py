@@ -15,6 +15,9 @@ MAX_SLICE_SPACING_MM = 20
 MAX_VOXELS = 2**28
 MAX_PARTS = 128
 SAME_POSITION_MM = 0.05
+# A scan that was stopped early has no gap; it shows by being shorter than its repeat.
+STOPPED_EARLY_SHARE = 0.85
+COMBINED_TYPES = {"ADC", "TRACEW", "CALC_BVALUE"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +25,12 @@ class Stack:
     contrast: Contrast
     slices: tuple[tuple[Frame, ...], ...]
     """In order along the normal. Each holds every frame at that position, earliest first."""
+    passes: int = 1
+    """How often its series goes over this anatomy. The stack is one of those passes."""
+
+    @cached_property
+    def frames(self) -> tuple[Frame, ...]:
+        return tuple(frame for frames in self.slices for frame in frames)
 
     @property
     def first(self) -> Frame:
@@ -34,6 +43,20 @@ class Stack:
     @property
     def repeats(self) -> int:
         return min(map(len, self.slices))
+
+    @property
+    def has_directions(self) -> bool:
+        """Whether the frames of one slice may be gradient directions, which are all needed."""
+        combined = self.contrast.image_type & COMBINED_TYPES or all(f.is_trace for f in self.frames)
+        return bool(self.contrast.b_value) and not combined
+
+    @property
+    def whole_acquisitions(self) -> set[float]:
+        return set.intersection(*({f.acquisition for f in frames} for frames in self.slices))
+
+    @property
+    def stated_spacing_mm(self) -> float:
+        return abs(self.first.slice_spacing_mm or 0) or self.first.thickness_mm or 0
 
     @cached_property
     def grid(self) -> Grid:
@@ -50,7 +73,7 @@ class Stack:
         grid, count = self.grid, len(self.slices)
         if count < MIN_SLICES:
             return f"has only {count} of the {MIN_SLICES} slices that a volume needs"
-        if sum(map(len, self.slices)) * np.prod(self.first.plane.matrix) > MAX_VOXELS:
+        if len(self.frames) * np.prod(self.first.plane.matrix) > MAX_VOXELS:
             return f"has more than {MAX_VOXELS:,} voxels"
         index = grid.to_index([frames[0].position_lps_mm for frames in self.slices])
         steps_mm = np.diff(index[:, 0]) * grid.spacing_zyx_mm[0]
@@ -64,17 +87,17 @@ class Stack:
             )
         if np.abs(index[:, 0] - np.arange(count)).max() > 0.1:
             return "has unevenly spaced slices"
-        if np.abs(index[:, 1:]).max() > 0.5:
+        if np.abs(grid.to_index([f.position_lps_mm for f in self.frames])[:, 1:]).max() > 0.5:
             return "has slices that are shifted against each other"
         if grid.spacing_zyx_mm[0] > MAX_SLICE_SPACING_MM:
             return f"has slices more than {MAX_SLICE_SPACING_MM} mm apart"
-        if self.contrast.b_value and max(map(len, self.slices)) != self.repeats:
+        if max(map(len, self.slices)) != self.repeats and self.has_directions:
             return "has missing slices in some of its diffusion directions"
         return None
 
     def latest_frames(self) -> tuple[Frame, ...]:
         """One frame a slice, from the last acquisition that has them all."""
-        whole = set.intersection(*({f.acquisition for f in frames} for frames in self.slices))
+        whole = self.whole_acquisitions
         return tuple(
             [f for f in frames if not whole or f.acquisition == max(whole)][-1]
             for frames in self.slices
@@ -92,10 +115,14 @@ def split_series(frames: list[Frame]) -> list[Stack]:
         by_contrast[contrast].append(frame)
     _check_parts(by_contrast)
     return [
-        Stack(contrast, tuple(map(_traces_if_any, _by_position(parallel))))
+        stack_of(contrast, parallel)
         for contrast, alike in by_contrast.items()
         for parallel in _by_plane(alike)
     ]
+
+
+def stack_of(contrast: Contrast, parallel: list[Frame]) -> Stack:
+    return Stack(contrast, tuple(map(_traces_if_any, _by_position(parallel))))
 
 
 def _check_parts(parts: Sized) -> None:

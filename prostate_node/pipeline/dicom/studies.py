@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
+from math import dist
 from pathlib import Path
 
 from prostate_node.pipeline.dicom.files import File, open_files, size_of
@@ -13,7 +14,8 @@ from prostate_node.pipeline.dicom.frames import (
     Unusable,
 )
 from prostate_node.pipeline.dicom.headers import IDENTITY, Header, read_headers
-from prostate_node.pipeline.dicom.stacks import Stack, split_series
+from prostate_node.pipeline.dicom.passes import single_pass
+from prostate_node.pipeline.dicom.stacks import SAME_POSITION_MM, Stack, split_series
 from prostate_node.pipeline.errors import UsageError
 
 
@@ -55,16 +57,36 @@ class _Pile:
             instances[uid] = frames
 
     def as_study(self, uid: str) -> Study:
-        stacks = []
-        for series_uid, instances in self.frames.items():
+        stacks: list[Stack] = []
+        by_uid = [[f for frames in each.values() for f in frames] for each in self.frames.values()]
+        for frames in _join_slices(by_uid):
             try:
-                stacks += split_series([frame for frames in instances.values() for frame in frames])
+                stacks += map(single_pass, split_series(frames))
             except Unusable as error:
-                self.left_out[self.series[series_uid]] = str(error)
-        stacks.sort(key=lambda s: (s.series.number or 0, s.series.uid, s.contrast.b_value or 0))
+                self.left_out[frames[0].series] = str(error)
+        stacks.sort(
+            key=lambda s: (s.series.number or 0, s.series.shared_uid, s.contrast.b_value or 0)
+        )
         return Study(
             uid, tuple(stacks), self.left_out, dict(self.identity), (*self.samples.values(),)
         )
+
+
+def _join_slices(by_uid: Iterable[list[Frame]]) -> Iterator[list[Frame]]:
+    """The frames of each series. Canon V6.0 gives every slice of a 4D series its own UID."""
+    slices: dict[tuple[object, ...], list[Frame]] = defaultdict(list)
+    for frames in by_uid:
+        first, series = frames[0], frames[0].series
+        if series.number is not None and all(
+            dist(frame.position_lps_mm, first.position_lps_mm) <= SAME_POSITION_MM
+            for frame in frames
+        ):
+            slices[series.number, series.description, first.plane.frame_of_reference] += frames
+        else:
+            yield frames
+    for frames in slices.values():
+        shared = min((frame.series for frame in frames), key=lambda series: series.uid)
+        yield [replace(frame, series=replace(shared, uid=frame.series.uid)) for frame in frames]
 
 
 def each_study(paths: Sequence[Path]) -> Iterator[Study]:

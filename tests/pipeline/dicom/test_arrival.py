@@ -34,7 +34,16 @@ def stopped_and_repeated(images):
     return new_series(at_b(images, 50)[:9], 0) + images
 
 
+def highest_at_2000(images, missing=0):
+    """In a series of its own. The b-value nearest 1400 is then 1000."""
+    change(at_b(images, 800), DiffusionBValue=1000.0)
+    highest = at_b(images, 1400)
+    return less(images, highest) + new_series(highest[missing:], 4, DiffusionBValue=2000.0)
+
+
 CASES = {
+    "b = 50, 1000 and 2000": (highest_at_2000, WHOLE, ""),
+    "b = 2000 cut short": (lambda i: highest_at_2000(i, 5), LACKING, "(b = 2000) has 17"),
     "all of it": (lambda i: i, WHOLE, ""),
     "only high-b of the DWI": (lambda i: without(i, 2) + at_b(i, 1400), WHOLE, ""),
     "a scan stopped and repeated": (stopped_and_repeated, WHOLE, ""),

@@ -3,7 +3,8 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from prostate_node.pipeline.choice import AUTOMATIC, SeriesChoice
+from prostate_node.pipeline.choice import SeriesChoice
+from prostate_node.pipeline.dicom.rules import says_fat_suppressed
 from prostate_node.pipeline.dicom.selection import select_series
 from prostate_node.pipeline.dicom.studies import each_study
 from prostate_node.pipeline.errors import Declined
@@ -25,13 +26,6 @@ T2, DWI, ADC = 1, 2, 3
 
 
 @pytest.fixture
-def select(series_model, tmp_path):
-    return lambda images, choice=AUTOMATIC: select_series(
-        as_study(images, tmp_path), series_model, choice
-    ).require_exam()
-
-
-@pytest.fixture
 def roles(series_model, tmp_path):
     def of(images):
         rows = inventory(as_study(images, tmp_path), series_model).rows
@@ -48,6 +42,8 @@ def roles(series_model, tmp_path):
         ({"EchoTime": 11, "RepetitionTime": 550}, "t1"),
         ({"ScanningSequence": "GR", "EchoTime": 2, "RepetitionTime": 4}, "t1"),
         ({"ScanOptions": "FS"}, "other"),
+        ({"SeriesDescription": "Ax T2 FatSat"}, "other"),
+        ({"ProtocolName": "PELVIS FS"}, "t2_axial"),
         ({"ScanningSequence": ["SE", "IR"], "InversionTime": 200}, "other"),
         ({"ImageType": ["ORIGINAL", "PRIMARY", "LOCALIZER"]}, "localizer"),
         ({"ImageType": ["ORIGINAL", "PRIMARY", "DIFFUSION", "MOSAIC"]}, "other"),
@@ -138,6 +134,77 @@ def test_an_adc_is_never_fitted_to_computed_images(images, select):
         [image for image in series(images, DWI) if image.DiffusionBValue > 50], ImageType=computed
     )
     assert select(without(images, ADC)).diffusion == ()
+
+
+@pytest.mark.parametrize(
+    ("b_values", "fitted_to"),
+    [
+        ((50, 800, 1400), {(50, 800)}),
+        ((0, 1000, 2000), {(0, 1000)}),
+        ((0, 100, 1400), set()),
+        ((50, 1200, 1400), set()),
+        ((800, 1000, 1400), set()),
+    ],
+)
+def test_an_adc_is_fitted_only_up_to_b_1000(b_values, fitted_to, images, select):
+    for image in series(images, DWI):
+        image.DiffusionBValue = float(b_values[(50, 800, 1400).index(image.DiffusionBValue)])
+    exam = select(without(images, ADC))
+    assert {pair.adc.fitted_to for pair in exam.diffusion} == fitted_to
+    assert fitted_to or "at most 1000" in exam.why_no_diffusion
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("AX T2 FAT SAT", "t2_tse_fs_tra", "T2W_SPAIR", "Ax STIR", "T2 fatsat", "AxT2FS", "T2WFS"),
+        *("T2 (fat-suppressed)", "AX T2 F/S", "t2_tirm_tra", "T2 SPIR", "Ax FSE T2 w/ FS"),
+        *("WATER: Ax T2 FLEX", "t2_tse_dixon_tra_W", "FastSTIR", "T2 FS no contrast", "T2fsTRA"),
+    ],
+)
+def test_a_name_can_say_that_fat_is_suppressed(name):
+    assert says_fat_suppressed(name)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("Ax T2 FSE", "T2 FRFSE SFOV", "T2 no FS", "T2 non fat sat", "T2 NON-FAT-SATURATED"),
+        *("t2_tse_tra_nofs", "T2 w/o FS", "T2 without fat suppression", "T2 NFS", "T2 FS off"),
+        *("T2 respiratory", "T2 spiral", "T2 offset", "t2_tse_dixon_tra_in", "T2 TSE noSPAIR", ""),
+    ],
+)
+def test_other_names_do_not(name):
+    assert not says_fat_suppressed(name)
+
+
+@pytest.mark.parametrize("keyword", ["SeriesDescription", "ProtocolName"])
+def test_a_later_t2_that_is_named_as_fat_suppressed_is_passed_over(keyword, images, select):
+    images += new_series(series(images, T2), 5, **{keyword: "T2 SPAIR"})
+    assert select(images).t2.series_number == T2
+    assert select(images, SeriesChoice(t2=5)).t2.series_number == 5
+
+
+def test_a_scan_that_was_stopped_and_repeated_is_a_note(images, select):
+    stopped = new_series(series(images, T2)[::2], 0)
+    key_image = new_series(series(images, ADC)[5:6], 9)
+    exam = select(stopped + images + key_image)
+    assert exam.warnings == exam.doubts == ()
+    assert exam.notes == (
+        "Series 0 is incomplete, and a complete series was used in its place.",
+        "Series 9 is incomplete, and a complete series was used in its place.",
+        "PI-RADS v2.1 also asks for a second T2 plane and dynamic contrast, "
+        "which the study does not include and this analysis does not use.",
+    )
+
+
+@pytest.mark.parametrize(
+    "folder", ["studies/ProstateX-0001", "studies/ProstateX-0207", "artefacts/ProstateX-0218"]
+)
+def test_a_real_study_with_repeats_has_no_warning_or_doubt(folder, series_model):
+    (study,) = each_study([data(folder)])
+    exam = select_series(study, series_model).require_exam()
+    assert exam.warnings == exam.doubts == ()
 
 
 def test_an_untagged_b0_counts_as_zero_and_the_fit_is_exact(images, select):
