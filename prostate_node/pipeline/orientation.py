@@ -9,15 +9,20 @@ from collections.abc import Callable, Iterable
 from itertools import takewhile
 from pathlib import Path
 
-import nibabel
 import numpy as np
+from nibabel.nifti1 import Nifti1Header
+from nibabel.openers import ImageOpener
+from nibabel.spatialimages import HeaderDataError
 
 from prostate_node.pipeline.errors import UsageError
 from prostate_node.pipeline.geometry import LEFT, POSTERIOR, SUPERIOR, Array, Grid
 
-# A registration may leave the sform a little turned against the qform.
-MAX_TURN_DEGREES = 5
+# A registration may leave the sform a little turned and moved against the qform.
+MAX_TURN_DEGREES, MAX_SHIFT_MM = 5, 10
 MAX_SHEAR = MAX_STRETCH = 0.01
+NIFTI_MAGIC = (b"n+1\0", b"ni1\0")
+# Axial slices are half a turn from RAS, where writers round the quaternion past nibabel's limit.
+QUATERNION_ROUNDING = np.float32(1e-4)
 RAS_TO_LPS = np.array([-1, -1, 1])
 # The spaces that ITK converts. It takes the coordinates of any other for LPS.
 NRRD_SPACES = {
@@ -48,19 +53,26 @@ def check_orientation(path: Path, image_io: str, grid: Grid) -> None:
 
 def _nifti_fault(path: Path, grid: Grid) -> str | None:
     try:
-        header = nibabel.load(path).header
-        if not isinstance(header, nibabel.Nifti1Header):
+        with ImageOpener(re.sub(r"\.img(?=(\.gz)?$)", ".hdr", str(path))) as file:
+            block = file.read(Nifti1Header.sizeof_hdr)
+        if not block.endswith(NIFTI_MAGIC):
             return "is an Analyze 7.5 file, which states no orientation"
+        header = Nifti1Header(block)
+        header.quaternion_threshold = QUATERNION_ROUNDING
         stated = [header.get_qform(coded=True), header.get_sform(coded=True)]
-    except Exception:  # noqa: BLE001 - on a damaged header nibabel raises errors of every kind
-        return "has a damaged qform or sform"
-    steps = [affine[:3, 2::-1].T * RAS_TO_LPS for affine, code in stated if code]
+    except (OSError, ValueError, HeaderDataError):
+        return "has a damaged header"
+    affines = [affine for affine, code in stated if code]
+    steps = [affine[:3, 2::-1].T * RAS_TO_LPS for affine in affines]
     if not steps:
         return "has neither a qform nor an sform"
     if not all(_run_along(steps_zyx, grid) for steps_zyx in steps):
         return (
             "has a qform and an sform that disagree" if steps[1:] else "has a damaged orientation"
         )
+    centre = [*np.array(grid.shape_zyx[::-1]) / 2, 1]
+    if np.linalg.norm((affines[0] - affines[-1]) @ centre) > MAX_SHIFT_MM:
+        return "has a qform and an sform that disagree on its position"
     # ITK takes the voxel size from pixdim alone, as the qform does.
     if not np.allclose(np.linalg.norm(steps[0], axis=1), header["pixdim"][3:0:-1], MAX_STRETCH):
         return "has an sform that disagrees with its voxel size"

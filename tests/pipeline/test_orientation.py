@@ -104,13 +104,22 @@ def test_an_sform_that_a_registration_has_nudged_is_read(tmp_path):
         (0, SHEAR, 2, "sheared"),
         (1, SHEAR @ MIRROR, 1, "disagree"),
         (0, np.diag([2, 2, 1, 1]), 2, "voxel size"),
+        (1, np.eye(4) + 40 * np.eye(4, k=3), 2, "position"),
     ],
-    ids=["unset", "sheared", "sheared and mirrored", "stretched"],
+    ids=["unset", "sheared", "sheared and mirrored", "stretched", "moved"],
 )
 def test_other_doubtful_nifti_files_are_refused(qform_code, change, sform_code, why, tmp_path):
     right = affine_of(GRID)
     with pytest.raises(UsageError, match=why):
         read_volume(nifti(tmp_path / "v.nii", right, qform_code, right @ change, sform_code))
+
+
+def test_a_roughly_rounded_quaternion_is_read(tmp_path):
+    path = nifti(tmp_path / "v.nii", affine_of(GRID), 1, np.eye(4), 0)
+    content = bytearray(path.read_bytes())
+    content[256:268] = np.array([0, 0, 1.000001], "<f4").tobytes()
+    path.write_bytes(content)
+    assert read_volume(path).grid.matches(GRID)
 
 
 def test_analyze_75_is_refused(tmp_path):

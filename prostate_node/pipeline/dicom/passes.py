@@ -89,7 +89,7 @@ def _when(frame: Frame) -> tuple[float, ...]:
 def _without_copies(stack: Stack) -> Stack:
     """Only its pixels tell a copy from another direction, so they are read where one is likely."""
     uneven = stack.has_directions and max(map(len, stack.slices)) > stack.repeats
-    if not (uneven or any(map(_share_a_number, stack.slices))):
+    if not (uneven or any(_share_a_number(frames) for frames in stack.slices if frames[1:])):
         return stack
     if len(stack.frames) * np.prod(stack.first.plane.matrix) > MAX_VOXELS:
         return stack

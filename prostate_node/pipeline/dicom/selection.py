@@ -188,6 +188,7 @@ def _best_t2(entries: list[Classified], diffusion: list[Classified]) -> Classifi
             stack.first.plane.frame_of_reference in diffusion_frames,
             stack.first.acquired_s,
             stack.series.number or 0,
+            stack.first.acquisition,
         )
 
     return max(entries, key=rank)

@@ -75,7 +75,8 @@ class Stack:
             return f"has only {count} of the {MIN_SLICES} slices that a volume needs"
         if len(self.frames) * np.prod(self.first.plane.matrix) > MAX_VOXELS:
             return f"has more than {MAX_VOXELS:,} voxels"
-        index = grid.to_index([frames[0].position_lps_mm for frames in self.slices])
+        every_index = grid.to_index([frame.position_lps_mm for frame in self.frames])
+        index = every_index[np.cumsum([0, *map(len, self.slices[:-1])])]
         steps_mm = np.diff(index[:, 0]) * grid.spacing_zyx_mm[0]
         # With every other slice gone the steps are even, and only the header's spacing tells.
         stated_mm = max(abs(self.first.slice_spacing_mm or 0), self.first.thickness_mm or 0)
@@ -87,7 +88,7 @@ class Stack:
             )
         if np.abs(index[:, 0] - np.arange(count)).max() > 0.1:
             return "has unevenly spaced slices"
-        if np.abs(grid.to_index([f.position_lps_mm for f in self.frames])[:, 1:]).max() > 0.5:
+        if np.abs(every_index[:, 1:]).max() > 0.5:
             return "has slices that are shifted against each other"
         if grid.spacing_zyx_mm[0] > MAX_SLICE_SPACING_MM:
             return f"has slices more than {MAX_SLICE_SPACING_MM} mm apart"

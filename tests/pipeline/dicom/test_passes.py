@@ -77,6 +77,12 @@ def test_the_later_of_two_passes_in_a_t2_series_is_used(shift_lps_mm, few_images
     assert_same_volumes(exam, expected)
 
 
+def test_the_later_pass_is_used_when_it_was_planned_at_another_angle(few_images, select, expected):
+    t2 = change(series(few_images, T2), AcquisitionNumber=2)
+    tilted = forms.turned(other_pass(t2, (0, 0, 0), AcquisitionNumber=1), "x", 4)
+    assert_same_volumes(select(tilted + few_images), expected)
+
+
 def test_unnumbered_passes_are_told_apart_in_every_series(few_images, select, expected):
     change(few_images, AcquisitionTime="121000")
     exam = select(other_pass(few_images, (0, 0, 1), AcquisitionTime="120000") + few_images)
