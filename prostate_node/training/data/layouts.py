@@ -77,6 +77,8 @@ def find_pi_cai(files: Sequence[Path]) -> Layout:
 
 def find_prostate158(files: Sequence[Path]) -> Layout:
     """A folder for each patient. The first reader's labels are used."""
+    if not any(file.name.startswith("t2_anatomy_reader") for file in files):
+        return Layout([])
     splits = {
         Path(cell).parent.name: split
         for file in files
@@ -101,8 +103,6 @@ def find_prostate158(files: Sequence[Path]) -> Layout:
             + (read_lesions(lesions) if lesions else []),
         )
 
-    if not any(file.name.startswith("t2_anatomy_reader") for file in files):
-        return Layout([])
     t2s = [file for file in files if file.name == "t2.nii.gz"]
     return Layout([Found(t2.parent.name, t2.parent.name, partial(read, t2), t2) for t2 in t2s])
 

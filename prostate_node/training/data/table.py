@@ -10,8 +10,6 @@ from io import StringIO
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
-
 from prostate_node.pipeline.errors import UsageError
 from prostate_node.training.data.cases import BadCase, Split
 from prostate_node.training.data.found import Found
@@ -135,7 +133,7 @@ def read_rows(path: Path) -> list[tuple[int, list[str]]]:
     """Each row that is not empty, after the number of its line."""
     if path.suffix.lower() in (".xlsx", ".xls", ".ods") or path.stat().st_size > MAX_BYTES:
         raise UsageError(f"{path} must be saved as CSV, of at most {MAX_BYTES // 2**20} MiB.")
-    text = str(charset_normalizer.from_path(path).best() or "")
+    text = _read_text(path)
 
     def rows(separator: str) -> list[tuple[int, list[str]]]:
         reader = csv.reader(StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
@@ -147,6 +145,21 @@ def read_rows(path: Path) -> list[tuple[int, list[str]]]:
     except csv.Error as error:
         raise UsageError(f"{path} cannot be read as CSV: {error}.") from error
     return max(tables, key=lambda table: max((len(_columns(r)) for _, r in table[:50]), default=0))
+
+
+def _read_text(path: Path) -> str:
+    fix = 'Save the file as UTF-8, which Excel calls "CSV UTF-8".'
+    try:
+        text = path.read_bytes().decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = len(error.object[: error.start + 1].splitlines())
+        raise UsageError(
+            f"{path}, line {line}: the byte 0x{error.object[error.start]:02X} is not UTF-8. {fix}"
+        ) from error
+    if "\0" in text:
+        line = len(text[: text.index("\0") + 1].splitlines())
+        raise UsageError(f"{path}, line {line}: it holds a zero byte, as UTF-16 does. {fix}")
+    return text
 
 
 def _columns(row: list[str]) -> dict[int, tuple[str, Callable[[str], Any]]]:

@@ -22,7 +22,7 @@ def about(tmp_path, text, *patients, only_study=True, aliases=()):
     [
         CLEAN,
         CLEAN.encode("utf-8-sig"),
-        CLEAN.replace(",", "\t").encode("utf-16"),
+        CLEAN.replace(",", "\t"),
         CLEAN.replace("\n", "\r"),
         "sep=;\r\nPatient ID;ClinSig;Site;Tesla\r\n20;WAHR;Köln;1,5\r\n1.021;FALSCH;Malmö;3,0\r\n",
         "Biopsies, 2026,,\n,,,\n PATIENT_ID , Significant?,Site,Field strength (T),\n"
@@ -36,6 +36,28 @@ def test_every_way_of_saving_gives_the_same_labels(saved, tmp_path):
         {"significant": False, "site": "Malmö", "field_strength_t": 3},
         {},
     ]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+@pytest.mark.parametrize("site", ["😀", "Köln ✅", "ok ⚠️", "東京"])
+def test_utf_8_is_read_as_it_was_written(site, encoding, tmp_path):
+    saved = f"patient,significant,site\nA,yes,{site}\n".encode(encoding)
+    assert about(tmp_path, saved, "A") == [{"significant": True, "site": site}]
+
+
+@pytest.mark.parametrize(
+    ("saved", "cause"),
+    [
+        (CLEAN.encode("cp1252"), "line 2: the byte 0xF6 is not UTF-8"),
+        (CLEAN.replace("\n", "\r").encode("mac-roman"), "line 2: the byte 0x9A is not UTF-8"),
+        (CLEAN.encode("utf-8-sig") + b"\xc9,no\n", "line 4: the byte 0xC9 is not UTF-8"),
+        (CLEAN.encode("utf-16"), "line 1: the byte 0xFF is not UTF-8"),
+        ("patient,label\nA,no\n".encode("utf-16-le"), "line 1: it holds a zero byte"),
+    ],
+)
+def test_another_encoding_is_refused_with_its_line_and_the_fix(saved, cause, tmp_path):
+    with pytest.raises(UsageError, match=f"{cause}.* Save the file as UTF-8"):
+        about(tmp_path, saved, "A")
 
 
 def test_any_significant_finding_makes_the_patient_positive(tmp_path):
