@@ -66,8 +66,8 @@ weights: cancer-free
 measure = $(NODE) evaluate $1 --bundle $(BUNDLE) --out $(WORK)/report-$2 --record $3
 
 card: cancer-free
-	$(NODE) data import $(DATA)/studies --masks $(DATA)/reference-masks --out $(WORK)/outlined
-	$(NODE) data import $(call studies,0000 0207) --masks $(DATA)/reference-masks --out $(WORK)/cancers
+	$(NODE) data import $(DATA)/studies --masks $(DATA)/reference-masks --outlines-are-cancer --out $(WORK)/outlined
+	$(NODE) data import $(call studies,0000 0207) --masks $(DATA)/reference-masks --outlines-are-cancer --out $(WORK)/cancers
 	$(NODE) data import $(call studies,0004 0009) --cancer-free --out $(WORK)/unseen
 	$(NODE) data simulate $(WORK)/unseen --out $(WORK)/simulated
 	$(call measure,$(WORK)/outlined --anatomy-only,zones,'PROSTATEx against model-made zones')

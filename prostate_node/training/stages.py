@@ -9,7 +9,7 @@ from pathlib import Path
 
 from prostate_node.pipeline.errors import UsageError
 from prostate_node.pipeline.keys import key_of
-from prostate_node.pipeline.models.manifest import Source, StageName
+from prostate_node.pipeline.models.manifest import StageName
 from prostate_node.training import cluster
 from prostate_node.training.card import write_card
 from prostate_node.training.classifier import train_patient
@@ -36,8 +36,6 @@ def train(stages: Sequence[StageName], sources: Sequence[Path], run: Run) -> Non
         run = replace(run, say=run.say if cluster.rank() == 0 else lambda _: None)
         cluster.once(partial(complete_from_starter, run.bundle))
         with _imported(sources, run) as imported:
-            if list(stages) == ["lesions"]:
-                _take_as_backgrounds(imported, run)
             cases = [*read_sets(sources), *imported]
             skipped = [why for stage in stages if (why := _train_stage(stage, cases, run))]
         if len(skipped) == len(stages):
@@ -72,11 +70,3 @@ def _imported(sources: Sequence[Path], run: Run) -> Iterator[list[Case]]:
     cluster.once(import_anew)
     yield read_sets([folder])
     cluster.once(partial(shutil.rmtree, folder, ignore_errors=True))
-
-
-def _take_as_backgrounds(cases: list[Case], run: Run) -> None:
-    """Bare studies given to `train lesions` are cancer-free. A public collection is not."""
-    if cases and all(c.facts.significant is None and c.facts.source == Source() for c in cases):
-        run.say("The studies have no labels, and are taken to be cancer-free.")
-        for case in cases:
-            case.facts.significant = False

@@ -21,11 +21,15 @@ def lesion_cases(cases: Sequence[Case], labels: Labels | None) -> tuple[Labels, 
     cancer_free = [case for case in known if not case.facts.significant]
     labels = labels or ("real" if outlined else "simulated")
     if labels != "simulated" and not outlined:
-        raise NothingToLearn("No training case has usable diffusion and a cancer outlined.")
+        raise NothingToLearn(
+            "No training case has usable diffusion and a significant cancer outlined. Say which "
+            "outlines are cancer with `data import --labels` or `--outlines-are-cancer`."
+        )
     if labels != "real" and not cancer_free:
         raise NothingToLearn(
             "No training case has usable diffusion and is known to be cancer-free, "
-            "so there is nothing to simulate lesions in."
+            "so there is nothing to simulate lesions in. Label the studies with "
+            "`data import --labels`, or with `--cancer-free` if none of them has cancer."
         )
     return labels, cancer_free if labels == "simulated" else known
 

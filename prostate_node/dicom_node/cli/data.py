@@ -36,6 +36,15 @@ def import_(
     cancer_free: Annotated[
         bool, typer.Option("--cancer-free", help="Cases without a label have no cancer.")
     ] = False,
+    outlines_are_cancer: Annotated[
+        bool,
+        typer.Option(
+            "--outlines-are-cancer", help="Lesions of unstated pathology are significant cancer."
+        ),
+    ] = False,
+    b_value: Annotated[
+        int | None, typer.Option(help="Of high-b images that state none.", min=500, max=5000)
+    ] = None,
     credit: Annotated[str | None, typer.Option(help="For the model card.")] = None,
     licence: Annotated[str | None, typer.Option(help="For the model card.")] = None,
 ) -> None:
@@ -45,7 +54,8 @@ def import_(
     """
     from prostate_node.training.data.importing import Extras, import_cases
 
-    bad = import_cases(sources, out, Extras(labels, masks, cancer_free, credit, licence), say)
+    extras = Extras(labels, masks, cancer_free, credit, licence, b_value, outlines_are_cancer)
+    bad = import_cases(sources, out, extras, say)
     _summarise(out)
     raise typer.Exit(DECLINED_EXIT if bad else 0)
 
@@ -56,7 +66,7 @@ def check(data_set: DataSet) -> None:
     from prostate_node.training.data.cases import read_set
     from prostate_node.training.data.checks import faults
 
-    found = list(faults(read_set(data_set)))
+    found = list(faults(read_set(data_set), say))
     _summarise(data_set)
     for line in [f"Bad case {fault}" for fault in found] or ["No faults found."]:
         say(line)
@@ -129,6 +139,7 @@ def _summarise(data_set: Path) -> None:
                     "Cancer": case.facts.significant is True,
                     "Outlined": case.facts.significant is True and case.has("lesions"),
                     "Cancer-free": case.facts.significant is False,
+                    "Unknown": case.facts.significant is None,
                 }
             )
     rows = {split or "none": count for split, count in counts.items() if count}

@@ -90,8 +90,8 @@ RESUMES = "\n\nA run that was stopped resumes when the same command is given aga
 for name, purpose in {
     "all": "Train each of the three stages below that the data has labels for.",
     "anatomy": "Train the networks that find the gland and its zones.",
-    "lesions": "Train the networks that mark lesions. DICOM studies without labels are taken to "
-    "be cancer-free, and lesions are simulated in them.",
+    "lesions": "Train the networks that mark lesions. Without outlined cancers, lesions are "
+    "simulated in the cases that are labelled cancer-free.",
     "patient": "Train method B: the slice networks and the forest.",
 }.items():
     app.command(name, help=purpose + RESUMES)(networks)

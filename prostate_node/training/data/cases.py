@@ -52,7 +52,7 @@ class Facts(BaseModel, extra="forbid"):
     """The masks that a model made."""
     source: Source = Source()
     told: dict[str, Any] = {}
-    """Those of the above that a table gave. They outlast an import without it."""
+    """What a table or an option gave. It outlasts an import without them."""
     checksum: str = ""
     """Of the files as they were imported."""
 

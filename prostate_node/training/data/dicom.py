@@ -25,8 +25,11 @@ from prostate_node.pipeline.keys import key_of
 from prostate_node.pipeline.models.manifest import Source, load_series_model
 from prostate_node.training.data.cases import BadCase, Facts
 from prostate_node.training.data.download import ABOUT
-from prostate_node.training.data.found import Contents, Found, Layout
-from prostate_node.training.data.masks import Part, part_named
+from prostate_node.training.data.found import Contents, Found, Layout, Unread
+from prostate_node.training.data.names import ANATOMY, Part, part_named
+
+# Of a segment's label and its codes, the first of these counts. None is another organ.
+MOST_TELLING = (Part.BENIGN, Part.CANCER, Part.LESION, *ANATOMY, None, Part.UNKNOWN)
 
 
 @dataclass
@@ -34,7 +37,10 @@ class _Files:
     patient: str
     accession: str
     images: list[File] = field(default_factory=list)
+    series_uids: set[str] = field(default_factory=set)
+    frames_of_reference: set[str] = field(default_factory=set)
     segs: list[File] = field(default_factory=list)
+    structure_sets: list[File] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,10 @@ class _Segment:
     number: int
     part: Part
     by_model: bool
+
+    @property
+    def name(self) -> str:
+        return self.seg.get_segment_description(self.number).segment_label
 
     @property
     def rank(self) -> tuple[bool, str]:
@@ -63,12 +73,20 @@ class _Segment:
 def find_dicom(files: Sequence[File]) -> Layout:
     """Only paths are kept, so that an archive of any size fits in memory."""
     studies: dict[str, _Files] = {}
+    notes = []
     for file, dataset in read_datasets(files):
         with suppress(Exception):  # pydicom parses each value, and so fails, only on its first use.
             text = Tags(dataset).text
-            if (uid := text("StudyInstanceUID")) and text("Modality") in ("MR", "SEG"):
+            uid, modality = text("StudyInstanceUID"), text("Modality")
+            if modality == "RTSTRUCT" and _is_our_own_structure_set(dataset):
+                notes.append(f"The RTSTRUCT {file} is this program's own result, and is no label.")
+            elif modality in ("SEG", "RTSTRUCT") or (uid and modality == "MR"):
                 study = studies.setdefault(uid, _Files(text("PatientID"), text("AccessionNumber")))
-                (study.segs if text("Modality") == "SEG" else study.images).append(file)
+                kinds = {"MR": study.images, "SEG": study.segs, "RTSTRUCT": study.structure_sets}
+                kinds[modality].append(file)
+                study.frames_of_reference |= {text("FrameOfReferenceUID")} - {""}
+                if modality == "MR":
+                    study.series_uids.add(text("SeriesInstanceUID"))
     return Layout(
         [
             Found(
@@ -76,12 +94,35 @@ def find_dicom(files: Sequence[File]) -> Layout:
                 patient=study.patient or key_of(uid),
                 read=partial(_read, study, study.patient or key_of(uid)),
                 where=Path(str(study.images[0].parent)),
-                aliases=(uid, study.accession),
+                aliases=(uid, study.accession, *sorted(study.series_uids)),
             )
             for uid, study in studies.items()
             if study.images
-        ]
+        ],
+        unread=list(_unread(studies)),
+        notes=notes,
     )
+
+
+def _is_our_own_structure_set(dataset: Dataset) -> bool:
+    structures = dataset.get("StructureSetROISequence") or []
+    return dataset.get("Manufacturer") == PRODUCT and all(
+        structure.get("ROIGenerationAlgorithm") == "AUTOMATIC" for structure in structures
+    )
+
+
+def _unread(studies: dict[str, _Files]) -> Iterator[Unread]:
+    with_images = {key_of(uid): study for uid, study in studies.items() if study.images}
+    for uid, study in studies.items():
+        case = key_of(uid) if study.images else None
+        for file in study.structure_sets:
+            why = f"The contours of the RTSTRUCT {file} cannot be read."
+            yield Unread(why, study.patient, case)
+        for file in [] if study.images else study.segs:
+            for name, drawn_on in with_images.items():
+                if drawn_on.frames_of_reference & study.frames_of_reference:
+                    why = f"The SEG {file} has another study UID than its images."
+                    yield Unread(why, study.patient, name)
 
 
 def _read(files: _Files, patient: str) -> Contents:
@@ -107,7 +148,18 @@ def _read(files: _Files, patient: str) -> Contents:
         source=Source.model_validate(about),
     )
     labels = [(segment.part, segment.read()) for segment in used]
-    return Contents(facts, images, labels, lesions_are_targets=bool(about.get("targets")))
+    return Contents(
+        facts,
+        images,
+        labels,
+        lesions_are_targets=bool(about.get("targets")),
+        lesions_by_model="lesions" in facts.model_labelled,
+        notes=[
+            f"The segment {segment.name!r} is not used, because its name is not understood."
+            for segment in used
+            if segment.part == Part.UNKNOWN
+        ],
+    )
 
 
 def _select(study: Study, segments: list[_Segment]) -> Exam:
@@ -135,7 +187,8 @@ def _segments(file: File) -> Iterator[_Segment]:
     except (ValueError, AttributeError, KeyError, TypeError) as error:
         raise BadCase(f"{file.name} is not a SEG that can be read: {error}") from error
     for item in described:
-        if part := _part_of(item):
+        # Models outline many organs, under any name.
+        if (part := _part_of(item)) and not (by_model and part == Part.UNKNOWN):
             yield _Segment(seg, item.SegmentNumber, part, by_model)
 
 
@@ -143,12 +196,14 @@ def _part_of(segment: Dataset) -> Part | None:
     """By its label or its code, whichever says more: viewers often leave one at a default."""
     codes = segment.get("SegmentedPropertyTypeCodeSequence") or []
     names = [str(segment.get("SegmentLabel")), *(str(code.get("CodeMeaning")) for code in codes)]
-    parts = [part for name in names if (part := part_named(name))]
-    return min(parts, key=lambda part: part == Part.GLAND, default=None)
+    parts = {part_named(name) for name in names}
+    if {Part.BENIGN, Part.CANCER} <= parts:
+        return Part.LESION
+    return min(parts, key=MOST_TELLING.index)
 
 
 def _mask_of(segment: _Segment) -> str:
-    return "lesions" if segment.part == Part.LESION else "zones"
+    return "zones" if segment.part in ANATOMY else "lesions"
 
 
 def _best(segments: list[_Segment]) -> list[_Segment]:
@@ -167,7 +222,7 @@ def _best(segments: list[_Segment]) -> list[_Segment]:
         ranked = sorted(lesions, key=lambda segment: segment.rank, reverse=True)
         for seg in {id(s.seg): s.seg for s in ranked if s.by_model == by_model}.values():
             own = [segment for segment in lesions if segment.seg is seg]
-            names = {seg.get_segment_description(s.number).segment_label for s in own}
+            names = {segment.name for segment in own}
             used += [] if names & taken else own
             taken |= names
     return used

@@ -1,8 +1,6 @@
 """Other people's masks as ours: on the T2 grid, with our values."""
 
-import re
 from collections.abc import Iterable, Mapping
-from enum import IntEnum
 from pathlib import Path
 
 import numpy as np
@@ -12,33 +10,13 @@ from prostate_node.pipeline.geometry import Grid, Volume, bounding_box
 from prostate_node.pipeline.itk import read_volume
 from prostate_node.pipeline.resampling import resample
 from prostate_node.training.data.cases import UNZONED, BadCase
+from prostate_node.training.data.names import ANATOMY, Part
 
 SUFFIXES = (".nii.gz", ".nii", ".mha", ".mhd", ".nrrd")
 MIN_SHARE_IN_IMAGE = 0.9
-
-
-class Part(IntEnum):
-    """What a label marks. The first three are also the values of a zones mask."""
-
-    PERIPHERAL = 1
-    TRANSITION = 2
-    GLAND = UNZONED
-    LESION = 4
-
-
-OUR_ZONES = {int(part): part for part in (Part.PERIPHERAL, Part.TRANSITION, Part.GLAND)}
-# The first that matches. As in PI-CAI and NCI-ISBI, all that is not peripheral is "transition".
-NAMES = (
-    (r"lesion|tumou?r|cancer|carcinoma|neoplasm|\b(cs)?pca\b", Part.LESION),
-    (r"peripheral|\bpz\b", Part.PERIPHERAL),
-    (r"transition|central|fibromuscular|stroma|\b(tz|cz|cg|as|afs|afms)\b", Part.TRANSITION),
-    (r"^(?!.*(urethra|vesicle))(.*prostate|.*gland|wg$)", Part.GLAND),
-)
-
-
-def part_named(name: str) -> Part | None:
-    words = re.sub(r"[\W_]+", " ", name.casefold())
-    return next((part for pattern, part in NAMES if re.search(pattern, words)), None)
+OUR_ZONES = {int(part): part for part in ANATOMY}
+TOUCHING = np.ones((3, 3, 3))
+RECORD = "findings.json"
 
 
 def volume_file(folder: Path, stem: str) -> Path | None:
@@ -59,29 +37,28 @@ def read_parts(path: Path, meanings: Mapping[int, Part | None]) -> list[tuple[Pa
     ]
 
 
-def read_lesions(path: Path) -> list[tuple[Part, Volume]]:
+def read_lesions(path: Path, part: Part) -> list[tuple[Part, Volume]]:
     """Anything above 0, whether it is a lesion's number or its grade."""
     labels = read_volume(path)
-    return [(Part.LESION, Volume(labels.voxels > 0, labels.grid))]
+    return [(part, Volume(labels.voxels > 0, labels.grid))]
 
 
 def read_mask_folder(folder: Path) -> list[tuple[Part, Volume]]:
     """`zones` and `lesions` files, as `analyze` writes them."""
     zones, lesions = volume_file(folder, "zones"), volume_file(folder, "lesions")
     return (read_parts(zones, OUR_ZONES) if zones else []) + (
-        read_lesions(lesions) if lesions else []
+        read_lesions(lesions, Part.LESION) if lesions else []
     )
 
 
-def combine(parts: Iterable[tuple[Part, Volume]], t2: Grid) -> dict[str, Volume]:
-    """The `zones` and `lesions` masks that these parts give. An empty lesion is still a label."""
+def combine_zones(parts: Iterable[tuple[Part, Volume]], t2: Grid) -> Volume | None:
+    """The zones mask that the anatomy among these parts gives."""
     marked: dict[Part, np.ndarray] = {}
     for part, mask in parts:
-        marked[part] = marked.get(part, False) | _on_grid(mask, t2)
-    lesions = marked.pop(Part.LESION, None)
-    masks = {} if lesions is None else {"lesions": Volume(lesions.astype(np.uint8), t2)}
+        if part in ANATOMY:
+            marked[part] = marked.get(part, False) | on_grid(mask, t2)
     if not marked:
-        return masks
+        return None
     zones = np.zeros(t2.shape_zyx, np.uint8)
     # One zone alone says nothing of the other, unless the whole gland is drawn too.
     drawn = [zone for zone in (Part.TRANSITION, Part.PERIPHERAL) if zone in marked]
@@ -92,7 +69,7 @@ def combine(parts: Iterable[tuple[Part, Volume]], t2: Grid) -> dict[str, Volume]
         raise BadCase("Only one zone is labelled, and not the whole gland.")
     for zone in drawn:
         zones[marked[zone]] = zone
-    return masks | {"zones": Volume(zones, t2)}
+    return Volume(zones, t2)
 
 
 def fill_zones(zones: Volume, holes: np.ndarray) -> Volume:
@@ -109,7 +86,7 @@ def fill_zones(zones: Volume, holes: np.ndarray) -> Volume:
     return Volume(filled, zones.grid)
 
 
-def _on_grid(mask: Volume, t2: Grid) -> np.ndarray:
+def on_grid(mask: Volume, t2: Grid) -> np.ndarray:
     if mask.grid.matches(t2):
         return mask.voxels.astype(bool)
     if mask.voxels.any() and t2.contains(mask.points_lps_mm()).mean() < MIN_SHARE_IN_IMAGE:

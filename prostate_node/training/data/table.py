@@ -1,132 +1,105 @@
 """A table of patient labels, as spreadsheets save it."""
 
 import csv
-import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Iterator
 from dataclasses import dataclass
 from io import StringIO
 from pathlib import Path
 from typing import Any
 
 from prostate_node.pipeline.errors import UsageError
-from prostate_node.training.data.cases import BadCase, Split
+from prostate_node.training.data.cases import BadCase, Facts
+from prostate_node.training.data.columns import (
+    CORE_ENDS,
+    LEAST_SIGNIFICANT_GLEASON,
+    columns_of,
+    plain_number,
+)
 from prostate_node.training.data.found import Found
+from prostate_node.training.data.pathology import Sample
 
 MAX_BYTES = 50 * 2**20
 SEPARATORS = ",;\t|"
 UNKNOWN = {"", "na", "n/a", "#n/a", "nan", "null", "none", "unknown", "-", "?"}
-YES = {"1", "yes", "y", "true", "t", "positive", "pos", "ja", "wahr", "waar", "oui", "vrai", "si"}
-NO = {
-    "0",
-    "no",
-    "n",
-    "false",
-    "f",
-    "negative",
-    "neg",
-    "nein",
-    "nee",
-    "falsch",
-    "onwaar",
-    "non",
-    "faux",
-}
-SPLITS = {"train": Split.TRAIN, "val": Split.VALIDATION, "test": Split.TEST}
-
-
-def _yes_or_no(text: str) -> bool:
-    word = re.sub(r"[.,]0+$", "", text.casefold())
-    if word not in YES | NO:
-        raise ValueError("write yes or no")
-    return word in YES
-
-
-def _grade_is_significant(text: str) -> bool:
-    if not re.fullmatch(r"[0-5]([.,]0+)?", text):
-        raise ValueError("write an ISUP grade from 1 to 5, or 0 for benign")
-    return int(text[0]) >= 2
-
-
-def _tesla(text: str) -> float:
-    with suppress(ValueError):
-        if 0 < (tesla := float(text.casefold().removesuffix("t").replace(",", "."))) < 12:
-            return tesla
-    raise ValueError("write tesla, such as 1.5 or 3")
-
-
-def _split(text: str) -> Split:
-    if not (split := next((s for k, s in SPLITS.items() if text.casefold().startswith(k)), None)):
-        raise ValueError("write train, validation or test")
-    return split
-
-
-# What each column gives, its headings without case, spaces or punctuation, and how to read it.
-COLUMNS: tuple[tuple[str, str, Callable[[str], Any]], ...] = (
-    ("patient", r"patient(id|number|no)?|subject(id)?|proxid|mrn", str),
-    ("case", r"case(id|name)?|study(id|instanceuid|uid)?|accession(number)?", str),
-    ("significant", r"(case|clinically)?(significant(cancer)?|cspca)|clinsig|label", _yes_or_no),
-    ("significant", r"(case|max)?(isup(grade)?(group)?|gradegroup|ggg)", _grade_is_significant),
-    ("site", r"site|cent(er|re)|hospital", str),
-    ("vendor", r"vendor|manufacturer", str),
-    ("field_strength_t", r"(magnetic)?fieldstrength(t|tesla)?|tesla", _tesla),
-    ("split", r"split", _split),
-)
+NAMING = {"patient", "case", "series"}
+# With the Gleason patterns, any of these shows that each row is a biopsy core.
+OF_CORES = {"series", "targeted", "holds_cancer", *CORE_ENDS}
 
 
 @dataclass(frozen=True)
 class Row:
     line: int
     values: dict[str, Any]
+    """A key is missing where its cell is empty, but `significant` is then None."""
 
 
 class Table:
-    """Rows name a patient, a case or both. A patient may have a row for each finding."""
+    """Rows name a patient, a case or both. A study may have a row for each finding or core."""
 
     def __init__(self, path: Path) -> None:
         self.path, self.rows = path, list(_labelled_rows(path))
         self._used: set[int] = set()
         self._rows_of: dict[tuple[str, str], list[Row]] = defaultdict(list)
         for row in self.rows:
-            self._rows_of[_id(row.values.get("patient")), _id(row.values.get("case"))].append(row)
+            studies = {_id(row.values[key]) for key in ("case", "series") if key in row.values}
+            for study in studies or {""}:
+                self._rows_of[_id(row.values.get("patient")), study].append(row)
         self._patient_of = {case: patient for patient, case in self._rows_of if case}
+        self._by_series = {_id(r.values.get("patient")) for r in self.rows if "series" in r.values}
 
     def about(self, found: Found, *, only_study: bool) -> dict[str, Any]:
         """The values for this case's `Facts`."""
-        patient, names = _id(found.patient), [_id(name) for name in (found.name, *found.aliases)]
-        keys = [(who, name) for name in names if name for who in (patient, "")]
-        if found.patient == found.name:  # The layout knows no patients, but the table may.
-            keys += [(self._patient_of.get(patient, ""), patient)]
-        of_study = [row for key in dict.fromkeys(keys) for row in self._rows_of.get(key, [])]
-        rows = of_study or self._rows_of.get((patient, ""), [])
+        rows, of_study = self._rows_about(found)
         self._used |= {row.line for row in rows}
         facts = {}
-        for key in {key for row in rows for key in row.values} - {"case"}:
-            values = [row.values[key] for row in rows if key in row.values]
-            one_of_findings = key == "significant" and (only_study or bool(of_study))
+        for key in {key for row in rows for key in row.values} & Facts.model_fields.keys():
+            values = [value for row in rows if (value := row.values.get(key)) is not None]
+            one_of_findings = key == "significant" and (only_study or of_study)
             if len({*map(_id, values)}) > 1 and not one_of_findings:
                 lines = ", ".join(str(row.line) for row in rows)
                 raise BadCase(
                     f"Lines {lines} of {self.path.name} disagree on {key}. "
                     "If they are of different studies, add a column `case`."
                 )
-            facts[key] = max(values)
+            if values:
+                facts[key] = max(values)
+        if facts.get("significant") is False and any(r.values["significant"] is None for r in rows):
+            facts["significant"] = None  # The finding without a result may be the cancer.
         if found.patient != found.name or not of_study:
             facts.pop("patient", None)
         return facts
 
+    def samples(self, found: Found) -> list[Sample]:
+        """The case's findings or cores."""
+        rows, _ = self._rows_about(found)
+        return [_sample(row.values) for row in rows if "significant" in row.values]
+
     def unused_lines(self) -> list[int]:
         return [row.line for row in self.rows if row.line not in self._used]
 
+    def _rows_about(self, found: Found) -> tuple[list[Row], bool]:
+        """The rows, and whether they name this very study."""
+        patient, names = _id(found.patient), [_id(name) for name in (found.name, *found.aliases)]
+        keys = [(who, name) for name in names if name for who in (patient, "")]
+        if found.patient == found.name:  # The layout knows no patients, but the table may.
+            keys += [(self._patient_of.get(patient, ""), patient)]
+        of_study = {row.line: row for key in keys for row in self._rows_of.get(key, [])}
+        # Where a patient's cores name their MR series, those that name none are of another visit.
+        if of_study or patient in self._by_series:
+            return list(of_study.values()), True
+        return self._rows_of.get((patient, ""), []), False
+
+
+def _sample(values: dict[str, Any]) -> Sample:
+    ends = [values[key] for key in CORE_ENDS if key in values]
+    return Sample.model_validate(
+        values | {"ends_lps_mm": (ends[:3], ends[3:]) if len(ends) == len(CORE_ENDS) else None}
+    )
+
 
 def _id(text: object) -> str:
-    """Spreadsheets drop a number's leading zeros, and add decimals or thousands marks."""
-    plain = "" if text is None else str(text).strip().lstrip("'").casefold()
-    if re.fullmatch(r"\d{1,3}([,.' \u00a0\u202f]\d{3})+", plain):
-        plain = re.sub(r"\D", "", plain)
-    number = re.fullmatch(r"0*(\d+)([.,]0+)?", plain)
-    return number[1] if number else plain
+    return plain_number("" if text is None else str(text).strip().lstrip("'").casefold())
 
 
 def read_rows(path: Path) -> list[tuple[int, list[str]]]:
@@ -144,7 +117,9 @@ def read_rows(path: Path) -> list[tuple[int, list[str]]]:
         tables = [rows(separator) for separator in SEPARATORS]
     except csv.Error as error:
         raise UsageError(f"{path} cannot be read as CSV: {error}.") from error
-    return max(tables, key=lambda table: max((len(_columns(r)) for _, r in table[:50]), default=0))
+    return max(
+        tables, key=lambda table: max((len(columns_of(r)) for _, r in table[:50]), default=0)
+    )
 
 
 def _read_text(path: Path) -> str:
@@ -162,31 +137,20 @@ def _read_text(path: Path) -> str:
     return text
 
 
-def _columns(row: list[str]) -> dict[int, tuple[str, Callable[[str], Any]]]:
-    headings = [re.sub(r"[\W_]", "", cell.casefold()) for cell in row]
-    columns = {
-        index: (key, read)
-        for index, heading in enumerate(headings)
-        for key, pattern, read in COLUMNS
-        if re.fullmatch(pattern, heading)
-    }
-    if "id" in headings and "patient" not in {key for key, _ in columns.values()}:
-        columns[headings.index("id")] = ("patient", str)
-    return columns
-
-
 def _labelled_rows(path: Path) -> Iterator[Row]:
     rows = iter(read_rows(path))
     for _, header in rows:  # Past any title.
-        keys = {key for key, _ in _columns(header).values()}
-        if keys & {"patient", "case"} and len(keys) > 1:
+        columns = columns_of(header)
+        keys = {key for key, _ in columns.values()}
+        if keys & NAMING and len(keys) > 1:
             break
     else:
         raise UsageError(
             f"{path} has no row of headings. It needs `patient` or `case`, and one or more of "
-            "`significant`, `isup`, `site`, `vendor`, `field strength` and `split`."
+            "`significant`, `isup`, `b value`, `site`, `vendor`, `field strength` and `split`."
         )
-    columns = _columns(header)
+    if len(keys & {"primary", "secondary"}) == 1:
+        raise UsageError(f"{path} needs both `primary Gleason` and `secondary Gleason`.")
     for line, cells in rows:
         if any(cells[len(header) :]):
             raise UsageError(f"{path}, line {line}: it has more cells than there are headings.")
@@ -195,15 +159,35 @@ def _labelled_rows(path: Path) -> Iterator[Row]:
             if index in columns and cell.casefold() not in UNKNOWN:
                 key, read = columns[index]
                 try:
-                    if (
-                        values.setdefault(key, value := read(cell)) != value
-                        and key == "significant"
-                    ):
-                        raise ValueError("it contradicts the row's other label")
+                    _add(values, key, read(cell))
                 except ValueError as fix:
                     where = f"{path}, line {line}: {header[index]!r} is {cell!r}"
                     raise UsageError(f"{where}; {fix}.") from fix
-        if values.keys() & {"patient", "case"}:
-            yield Row(line, values)
+        if "primary" in keys and values:
+            try:
+                _add_gleason(values, is_core=bool(keys & OF_CORES))
+            except ValueError as fix:
+                raise UsageError(f"{path}, line {line}: {fix}.") from fix
+        if values.keys() & NAMING:
+            labelled = keys & {"significant", "primary"}
+            yield Row(line, {"significant": None} | values if labelled else values)
         elif "significant" in values:
             raise UsageError(f"{path}, line {line}: it has a label, but names no patient or case.")
+
+
+def _add(values: dict[str, Any], key: str, value: Any) -> None:
+    if key == "holds_cancer":
+        values[key] = values.get(key) or value
+    elif values.setdefault(key, value) != value and key == "significant":
+        raise ValueError("it contradicts the row's other label")
+
+
+def _add_gleason(values: dict[str, Any], *, is_core: bool) -> None:
+    """A benign core has no Gleason patterns. A patient who has none may not have been biopsied."""
+    patterns = [values[key] for key in ("primary", "secondary") if key in values]
+    if len(patterns) == 2:
+        _add(values, "significant", sum(patterns) >= LEAST_SIGNIFICANT_GLEASON)
+    elif max(patterns, default=0) >= 4:
+        _add(values, "significant", True)
+    elif is_core and not any(patterns) and not values.get("holds_cancer"):
+        values.setdefault("significant", False)

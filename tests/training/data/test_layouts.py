@@ -1,15 +1,17 @@
 import json
+import re
 
 import numpy as np
 import pytest
 import SimpleITK as sitk
+from typer.testing import CliRunner
 
+from prostate_node.dicom_node.cli import app
 from prostate_node.pipeline.errors import UsageError
 from prostate_node.pipeline.geometry import Grid, Volume
 from prostate_node.pipeline.itk import to_itk
 from prostate_node.training.data.cases import UNZONED
 from prostate_node.training.data.checks import faults
-from prostate_node.training.data.masks import Part, part_named
 from tests.support.cases import GRID, LESION, ZONES, image, imported, put, small_case
 from tests.support.peers import cli
 
@@ -44,7 +46,7 @@ def test_pi_cai(tmp_path):
     assert [f.model_labelled for f in facts] == [["zones"], ["zones"], ["lesions", "zones"]]
     assert facts[0].source.licence == "CC BY-NC 4.0"
     assert np.array_equal(cases[names[1]].read("lesions").voxels, LESION)
-    assert not said
+    assert said.startswith("No b-value is stated for the high-b image of 3 of the 3 cases")
 
 
 def test_prostate158_has_its_zones_the_other_way_round(tmp_path):
@@ -104,7 +106,7 @@ def test_the_decathlon_has_four_dimensions(tmp_path):
     cases, said = imported(tmp_path / "in", tmp_path / "set")
     assert np.array_equal(cases["prostate_00"].read("t2").voxels, image(0))
     assert cases["prostate_00"].read("t2").grid.matches(GRID)
-    assert not said
+    assert "'ADC', is not used. Diffusion needs" in said
 
 
 def test_each_bad_case_is_named_and_the_rest_are_imported(tmp_path):
@@ -115,6 +117,8 @@ def test_each_bad_case_is_named_and_the_rest_are_imported(tmp_path):
         swapped=SWAPPED,
         scaled=ZONES * 100,
         empty=ZONES * 0,
+        peripheral=ZONES.clip(max=1),
+        transition=ZONES * (ZONES == 2),
     )
     (source / "imagesTr/cut_0001.nii.gz").write_bytes(b"\x1f\x8b")
     (source / "labelsTr/unlabelled.nii.gz").unlink()
@@ -131,6 +135,8 @@ def test_each_bad_case_is_named_and_the_rest_are_imported(tmp_path):
         "swapped": "labels are swapped",
         "scaled": "holds [0, 100, 200]",
         "empty": "measures 0.0 mL",
+        "peripheral": "Only one zone is labelled",
+        "transition": "Only one zone is labelled",
     }
     assert said.keys() == causes.keys()
     assert all(cause in said[name] for name, cause in causes.items()), said
@@ -147,7 +153,9 @@ def test_masks_are_placed_by_their_headers(tmp_path):
     )
     put(tmp_path / "masks/flipped/lesions.nrrd", LESION[:, ::-1, ::-1].copy(), mirrored)
     put(tmp_path / "masks/lost/lesions.nii.gz", LESION, GRID.moved(np.eye(3), np.full(3, 99)))
-    cases, said = imported(source, tmp_path / "set", masks=tmp_path / "masks")
+    cases, said = imported(
+        source, tmp_path / "set", masks=tmp_path / "masks", outlines_are_cancer=True
+    )
     assert np.array_equal(cases["flipped"].read("lesions").voxels, LESION)
     assert said.startswith("Bad case lost: A mask lies outside the T2")
 
@@ -168,7 +176,7 @@ def test_importing_again_loses_neither_a_label_nor_a_correction(tmp_path):
     put(tmp_path / "masks/b/lesions.mha", LESION)
     (tmp_path / "labels.csv").write_text("case,patient,label,site\na,P1,no,Here\n")
     extras = {"table": tmp_path / "labels.csv", "masks": tmp_path / "masks", "credit": "Us"}
-    before, _ = imported(source, tmp_path / "set", **extras)
+    before, _ = imported(source, tmp_path / "set", outlines_are_cancer=True, **extras)
     put(before["c"].file("zones"), np.roll(ZONES, 1, 2))
     after, said = imported(source, tmp_path / "set")
     assert after == before
@@ -198,19 +206,77 @@ def test_a_folder_of_nothing_known_is_refused(tmp_path):
         imported(tmp_path, tmp_path / "set")
 
 
+def with_channels(root, *names, case="a"):
+    for number in range(len(names)):
+        put(root / f"imagesTr/{case}_{number:04}.nii.gz", image(number))
+    put(root / f"labelsTr/{case}.nii.gz", LESION)
+    described = {"modality": dict(enumerate(names)), "labels": {"0": "background", "1": "lesion"}}
+    (root / "dataset.json").write_text(json.dumps(described))
+    return root
+
+
+def test_pi_cais_own_export_keeps_its_adc_and_its_cancers(tmp_path):
+    source = with_channels(tmp_path / "in", "T2W", "CT", "HBV", case="10005_1000005")
+    cases, said = imported(source, tmp_path / "set")
+    (case,) = cases.values()
+    assert np.array_equal(case.read("adc").voxels, image(1))
+    assert (case.facts.significant, case.facts.source.licence) == (True, "CC BY-NC 4.0")
+    assert "'CT' of" in said
+
+
 @pytest.mark.parametrize(
-    ("name", "part"),
+    ("names", "high_b", "b_value", "unused"),
     [
-        ("Peripheral zone of prostate", Part.PERIPHERAL),
-        ("TZ_CZ", Part.TRANSITION),
-        ("Anterior fibromuscular stroma", Part.TRANSITION),
-        ("PZ lesion 2", Part.LESION),
-        ("Lesion1", Part.LESION),
-        ("whole_gland", Part.GLAND),
-        ("Urethra of the prostate", None),
-        ("Seminal vesicle", None),
-        ("background", None),
+        (("T2", "ADC", "b1400"), 2, 1400, []),
+        (("T2", "ADC_b1000", "DWI_b100", "DWI b=2000", "b800"), 3, 2000, ["DWI_b100", "b800"]),
+        (("t2_tra", "adc", "high_b_1500", "Ktrans", "CT"), 2, 1500, ["Ktrans", "CT"]),
+        (("T2", "ADC", "DWI_b50_400_800"), 2, None, []),
+        (("T2", "ADC", "DWI_b50"), None, None, ["ADC", "DWI_b50"]),
+        (("T2", "noNorm", "HBV"), None, None, ["noNorm", "HBV"]),
+        (("T2", "eADC", "HBV", "T2_sag"), None, None, ["eADC", "HBV", "T2_sag"]),
     ],
 )
-def test_label_names(name, part):
-    assert part_named(name) == part
+def test_every_channel_is_used_or_named(names, high_b, b_value, unused, tmp_path):
+    cases, said = imported(with_channels(tmp_path / "in", *names), tmp_path / "set")
+    assert re.findall(r"'(\S+)', is not used", said) == unused
+    assert (cases["a"].has("adc"), cases["a"].facts.b_value) == (bool(high_b), b_value)
+    assert ("No b-value is stated" in said) == bool(high_b and not b_value)
+    if high_b:
+        assert np.array_equal(cases["a"].read("high_b").voxels, image(high_b))
+
+
+@pytest.mark.parametrize("names", [("CT",), ("zscore", "zscore", "zscore")])
+def test_no_channel_is_guessed_to_be_the_t2(names, tmp_path):
+    with pytest.raises(UsageError, match="names no T2 among its channels"):
+        imported(with_channels(tmp_path / "in", *names), tmp_path / "set")
+
+
+def test_a_missing_or_an_unlisted_channel_is_named(tmp_path):
+    source = with_channels(tmp_path / "in", "T2", "ADC", "HBV")
+    (source / "imagesTr/a_0001.nii.gz").rename(source / "imagesTr/a_0003.nii.gz")
+    _, said = imported(source, tmp_path / "set")
+    assert "a_0002.nii.gz is not used, since there is no ADC map" in said
+    assert re.search("Channel 3 in .* is not used", said)
+
+
+def test_the_b_value_is_the_tables_then_the_headers_then_the_options(tmp_path):
+    headers = {"1_1": "2000.0", "2_2": "2000", "3_3": "0", "4_4": None}
+    for seed, (name, stated) in enumerate(headers.items()):
+        for suffix in ("t2w", "adc"):
+            put(tmp_path / f"in/{name}_{suffix}.mha", image(seed))
+        high_b = to_itk(Volume(image(9), GRID))
+        if stated:
+            high_b.SetMetaData("0018|9087", stated)
+        sitk.WriteImage(high_b, tmp_path / f"in/{name}_hbv.mha")
+    (tmp_path / "labels.csv").write_text("case,b-value\n2_2,1500\n")
+    command = ["data", "import", tmp_path / "in", "--out", tmp_path / "set", "--b-value", 1400]
+    run = CliRunner().invoke(app, [*map(str, command), "--labels", str(tmp_path / "labels.csv")])
+    assert "Its files state b = 2000, but 1400 was given; 2000 is used." in run.stdout
+    cases, said = imported(tmp_path / "in", tmp_path / "set")
+    assert [c.exam().diffusion[0].high_b.b_value for c in cases.values()] == [
+        2000,
+        1500,
+        1400,
+        1400,
+    ]
+    assert "No b-value" not in said

@@ -65,6 +65,43 @@ def test_any_significant_finding_makes_the_patient_positive(tmp_path):
     assert about(tmp_path, findings, *"abc") == [{"significant": True}, {"significant": False}, {}]
 
 
+def test_a_finding_without_a_result_leaves_the_patient_unknown(tmp_path):
+    assert about(tmp_path, "patient,isup\nA,0\nA,\n", "A") == [{"significant": None}]
+
+
+CORES = """\
+PSA (ng/mL),Primary Gleason,Secondary Gleason,Cancer Length (mm),% Cancer in Core,Core Label,\
+Series Instance UID (US),Series Instance UID (MRI),Patient Number
+5.1,,,,,LEFT APEX,9.1,1.2.1,A
+5.1,3,3,2,10,TARGET OR PRIOR POSITIVE,9.1,1.2.1,A
+8.0,,,,,LEFT APEX,9.2,1.2.2,A
+8.0,3.0,4.0,6,40,TARGET OR PRIOR POSITIVE,9.2,1.2.2,A
+9.9,5,4,9,90,RIGHT MID,9.3,,A
+4.0,,,,,LEFT MID,9.4,1.2.4,A
+4.0,,,0.5,<5,RIGHT MID,9.4,1.2.4,A
+4.0,,,,,RIGHT MID,9.5,1.2.5,A
+"""
+
+
+@pytest.mark.parametrize(
+    ("uid", "significant"),
+    [("1.2.1", False), ("1.2.2", True), ("1.2.3", None), ("1.2.4", None), ("1.2.5", False)],
+)
+def test_the_worst_core_of_its_own_visit_labels_a_study(uid, significant, tmp_path):
+    (facts,) = about(tmp_path, CORES, "A", only_study=False, aliases=(uid,))
+    assert facts.get("significant") is significant
+
+
+def test_a_patient_without_a_gleason_grade_is_not_taken_as_benign(tmp_path):
+    text = "patient,primary gleason,secondary gleason\nA,,\nB,4,3\n"
+    assert about(tmp_path, text, "A", "B") == [{}, {"significant": True}]
+
+
+@pytest.mark.parametrize("cell", ["1400", "1400.0", "1.400", "1,400.00", "b1400", "1400 s/mm²"])
+def test_a_b_value_as_people_write_it(cell, tmp_path):
+    assert about(tmp_path, f"patient;b-value (s/mm²)\nA;{cell}\n", "A") == [{"b_value": 1400}]
+
+
 def test_a_patient_with_two_studies_needs_them_told_apart(tmp_path):
     with pytest.raises(BadCase, match=r"Lines 2, 3 of labels\.csv disagree on significant"):
         about(tmp_path, "patient,label\nA,no\nA,yes\n", "A", only_study=False)
@@ -79,6 +116,10 @@ def test_a_patient_with_two_studies_needs_them_told_apart(tmp_path):
     [
         ("patient,significant\nA,maybe\n", "line 2: 'significant' is 'maybe'; write yes or no"),
         ("patient,isup\nA,7\n", "write an ISUP grade"),
+        ("patient,b value\nA,50/800\n", "line 2: 'b value' is '50/800'; write the high-b"),
+        ("patient,b value\nA,1.4\n", "from 500 to 5000"),
+        ("patient,primary gleason\nA,3\n", "needs both"),
+        ("patient,isup,primary gleason,secondary gleason\nA,1,4,4\n", "line 2: it contradicts"),
         ("patient,significant,isup\nA,no,4\n", "contradicts"),
         ("patient,tesla,label\nA,1,5,yes\n", "line 2: it has more cells"),
         ("patient,significant\n,yes\n", "names no patient"),
