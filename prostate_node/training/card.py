@@ -1,13 +1,24 @@
 """A bundle's model card, written from its manifest and the evaluations recorded in it."""
 
-import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-from prostate_node.pipeline.models.manifest import Manifest, bundle_version, read_manifest
+from prostate_node.pipeline.drafts import replacing
+from prostate_node.pipeline.errors import UsageError
+from prostate_node.pipeline.models.manifest import Manifest, read_manifest
+from prostate_node.pipeline.models.validation import (
+    MEASURED,
+    MIN_EVALUATED_PATIENTS,
+    MIN_FITTED_PATIENTS,
+    Measured,
+    RecordedEvaluation,
+    Validation,
+    patient_score_is_fitted,
+    read_measured,
+    read_validation,
+)
 
-CARD, MEASURED = "MODEL_CARD.md", "measured.json"
+CARD = "MODEL_CARD.md"
 OWN_NOTES = "<!-- prostate-node rewrites all above this line, and keeps all below it. -->"
 LIMITS = (
     "Scores are neither probabilities nor PI-RADS categories.",
@@ -18,31 +29,62 @@ LIMITS = (
 )
 
 
-def record_evaluation(bundle: Path, title: str, about: list[str], figures: dict[str, str]) -> None:
-    measured = _measured(bundle) | {title: {"about": about, "figures": figures}}
-    stored = {"bundle_version": bundle_version(bundle), "evaluations": measured}
-    (bundle / MEASURED).write_text(json.dumps(stored, indent=2) + "\n")
+def record_evaluation(bundle: Path, version: str, title: str, figures: RecordedEvaluation) -> None:
+    """`version` is that of the weights that were evaluated."""
+    measured = read_measured(bundle)
+    if measured.bundle_version != version:
+        raise UsageError(f"{bundle} changed during the evaluation. Evaluate it again.")
+    measured.evaluations[title] = figures
+    with replacing(bundle / MEASURED) as draft:
+        draft.write_text(measured.model_dump_json(indent=2) + "\n", encoding="utf-8")
     write_card(bundle)
 
 
 def write_card(bundle: Path) -> None:
     card = bundle / CARD
     notes = card.read_text(encoding="utf-8").split(OWN_NOTES)[-1].strip() if card.exists() else ""
-    lines = [*_lines(read_manifest(bundle), bundle_version(bundle), _measured(bundle)), OWN_NOTES]
+    lines = [
+        *_lines(read_manifest(bundle), read_measured(bundle), read_validation(bundle)),
+        OWN_NOTES,
+    ]
     card.write_text("\n".join([*lines, "", notes]).strip() + "\n", encoding="utf-8")
 
 
-def _measured(bundle: Path) -> dict[str, Any]:
-    """Figures of earlier weights say nothing of these."""
-    stored = json.loads((bundle / MEASURED).read_bytes()) if (bundle / MEASURED).exists() else {}
-    return stored["evaluations"] if stored.get("bundle_version") == bundle_version(bundle) else {}
+def validation_lines(manifest: Manifest, validation: Validation) -> Iterator[str]:
+    """What reports will say of these weights, and why."""
+    patients = f"{validation.patients} unseen real patient{'s' * (validation.patients != 1)}"
+    evaluated = f"evaluated on {patients}, {validation.with_cancer} with significant cancer"
+    needed = f"{MIN_EVALUATED_PATIENTS} patients with cancer and as many without"
+    if validation.is_sufficient:
+        yield f'This model was {evaluated}. See "{_plain(validation.title or "")}" for the figures.'
+    elif validation.patients:
+        yield f"This model has not been validated. It was {evaluated}. Validation needs {needed}."
+    else:
+        yield "This model has not been validated."
+        yield "No evaluation of its lesion marks on unseen real patients is recorded."
+    if not (stage := manifest.stages.patient):
+        return
+    fitted = f"The patient score was fitted on {stage.real_patients} real patients"
+    if validation.covers_patient_score:
+        yield f"{fitted} and evaluated on unseen ones, so reports show it."
+    elif patient_score_is_fitted(manifest):
+        yield f"{fitted}. Reports leave it out until an evaluation has scored it on {needed}."
+    elif stage.real_patients:
+        yield (
+            f"{fitted}. Reports leave it out, because it needs {MIN_FITTED_PATIENTS} with cancer "
+            "and as many without."
+        )
+    else:
+        yield "The patient score was fitted on simulated patients, so reports leave it out."
 
 
-def _lines(manifest: Manifest, version: str, measured: dict[str, Any]) -> Iterator[str]:
+def _lines(manifest: Manifest, recorded: Measured, validation: Validation) -> Iterator[str]:
+    version, measured = recorded.bundle_version, recorded.evaluations
     lineages = manifest.lineages() | (
         {"findings": [manifest.findings]} if manifest.findings else {}
     )
     yield from (f"# Model bundle {version}", "", "For research use only. Not a medical device.", "")
+    yield from ("## Validation", "", " ".join(validation_lines(manifest, validation)), "")
     yield from ("## Data", "", "| Model | Trained on |", "|---|---|")
     if manifest.series:
         yield f"| series | {manifest.series.trained_on} |"
@@ -55,14 +97,12 @@ def _lines(manifest: Manifest, version: str, measured: dict[str, Any]) -> Iterat
         "Brackets hold 95 % intervals." if measured else "None yet: run `evaluate --record TITLE`."
     )
     for title, evaluation in measured.items():
-        yield from ("", f"### {_plain(title)}", "", " ".join(evaluation["about"]), "")
-        yield from (f"- {name}: {value}" for name, value in evaluation["figures"].items())
+        yield from ("", f"### {_plain(title)}", "", " ".join(evaluation.about), "")
+        yield from (f"- {name}: {value}" for name, value in evaluation.figures.items())
 
     yield from ("", "## Limits", "")
     if not any(member.real_cancers for member in lineages.get("lesions", [])):
         yield "- The lesion networks learnt from **simulated** lesions, and no real one."
-    if manifest.stages.patient and not manifest.stages.patient.real_patients:
-        yield "- The patient score was fitted on **simulated** patients: reports leave it out."
     yield from (f"- {limit}" for limit in LIMITS)
 
     yield from ("", "## Credits and licence", "")

@@ -88,10 +88,13 @@ def _fit(of_networks: _Cohort, of_forest: _Cohort, run: Run) -> None:
     def finish() -> None:
         has_cancer = np.array([patient.has_cancer for patient in judged])
         forest = fit_forest(np.stack([*map(features, judged)]), has_cancer, run.seed)
-        lineage = lineage_of(for_forest, _describe(judged), _real_cancers(judged))
+        # A patient with several studies is still one patient.
+        real_cases = [case for case in for_forest if not case.facts.simulated]
+        real_patients = patients_of(real_cases) if any(one.is_real for one in judged) else []
+        cancers = sum(any(case.facts.significant for case in one) for one in real_patients)
+        lineage = lineage_of(for_forest, _describe(judged), cancers)
         stored = Trained(safetensors.numpy.save(vars(forest)), lineage)
-        real_patients = sum(patient.is_real for patient in judged)
-        save_patient_stage(run.bundle, plan, [net for _, net in fitted], stored, real_patients)
+        save_patient_stage(run.bundle, plan, [net for _, net in fitted], stored, len(real_patients))
 
     cluster.once(finish)
 

@@ -17,6 +17,7 @@ from prostate_node import api
 from prostate_node.dicom_node.cli import app
 from prostate_node.pipeline.errors import UsageError
 from prostate_node.pipeline.models.manifest import read_manifest
+from prostate_node.pipeline.models.validation import Validation
 from prostate_node.training.data.cases import read_set
 from prostate_node.training.evaluation.evaluate import Trial, evaluate
 from prostate_node.training.phantom import Tumour, make_phantom
@@ -50,7 +51,7 @@ def data_set(tmp_path_factory):
     for n in range(8):
         tumours = [Tumour((14 - 9 * (n // 2), 13, -3), (8, 6, 9))] * (n % 2)
         as_pi_cai(root / "archive", f"1000{n}_100000{n}", make_phantom(tumours, seed=n + 1))
-    succeed("data", "import", root / "archive", "--out", root / "set")
+    succeed("data", "import", root / "archive", "--b-value", 1400, "--out", root / "set")
     succeed("data", "split", root / "set", "--validation", 0, "--test", 25)
     assert "No faults found." in succeed("data", "check", root / "set")
     return root / "set"
@@ -70,7 +71,13 @@ def test_from_data_to_a_report(data_set, phantom_folder, models, tmp_path):
     assert figures["ranking"].keys() == {"pi_cai_auroc", "pi_cai_ap", "slice_auc", "patient_auc"}
     assert figures["segmentation"]["gland"]["dice"]["value"] > 0.8
     card = (bundle / "MODEL_CARD.md").read_text()
-    assert re.search(r"### Ours\n\n2 cases.*- Gland Dice: 0\.[89].*CC BY-NC", card, re.DOTALL)
+    assert re.search(
+        r"### Ours\n\nThe evaluation covers 2 cases.*- Gland Dice: 0\.[89].*CC BY-NC",
+        card,
+        re.DOTALL,
+    )
+    assert "has not been validated. It was evaluated on 2 unseen real patients, 1 with" in card
+    assert api.load_bundle(bundle).validation == Validation(2, 1, False, False, "Ours")
     with pytest.raises(UsageError, match="learnt from the patients of 6 of the 6 cases"):
         evaluate([data_set], Trial(bundle, split="train"), tmp_path, print)
 
@@ -141,10 +148,14 @@ def test_simulated_patients_are_named_as_such(data_set, tmp_path):
     assert "SIMULATED" in (tmp_path / "report.html").read_text()
 
 
-def test_dicom_studies_alone_retrain_the_series_and_lesion_models(models, phantom_folder, tmp_path):
+def test_cancer_free_studies_retrain_the_series_and_lesion_models(models, phantom_folder, tmp_path):
     healthy = save(phantom_study(make_phantom([], seed=1), name="healthy"), tmp_path / "healthy")
     bundle = tmp_path / "bundle"
-    train(["lesions"], [healthy], Run(bundle, tmp_path / "work", steps=2, seed=9, add=True))
+    run = Run(bundle, tmp_path / "work", steps=2, seed=9, add=True)
+    with pytest.raises(UsageError, match="with `--cancer-free` if none of them has cancer"):
+        train(["lesions"], [healthy], run)
+    succeed("data", "import", healthy, "--cancer-free", "--out", tmp_path / "set")
+    train(["lesions"], [tmp_path / "set"], run)
     assert train_series([healthy, phantom_folder], bundle, variants=2, seed=0)[1] == (5, 5)
     assert len(api.load_bundle(bundle).lesions.networks) == len(models.lesions.networks) + 1
 

@@ -50,20 +50,25 @@ def evaluate(
     if record and not bundle:
         raise UsageError("--record needs the --bundle whose model card it changes.")
 
-    from prostate_node.pipeline.models.manifest import STARTER
-    from prostate_node.training.card import record_evaluation
+    from prostate_node.pipeline.models.manifest import STARTER, read_manifest
+    from prostate_node.pipeline.models.validation import read_validation
+    from prostate_node.training.card import record_evaluation, validation_lines
     from prostate_node.training.data.cases import Split
     from prostate_node.training.evaluation import evaluate as evaluation
-    from prostate_node.training.evaluation.wording import cohort_lines, headlines
+    from prostate_node.training.evaluation import wording
 
     chosen = Split(split) if split else None
     trial = evaluation.Trial(
         bundle or STARTER, predictions, chosen, anatomy_only, cross_validate, skip_known
     )
     figures = evaluation.evaluate(data, trial, out, say)
-    if record and bundle:
-        record_evaluation(bundle, record, cohort_lines(figures), headlines(figures))
-    for line in cohort_lines(figures):
+    for line in [*wording.cohort_lines(figures), *wording.case_lines(figures)]:
         say(line)
-    show_table(("Figure", "Value (95 % interval)"), headlines(figures).items())
+    show_table(
+        ("Figure", "Value (95 % interval)", "Based on"),
+        ((name, *headline) for name, headline in wording.headlines(figures).items()),
+    )
+    if record and bundle:
+        record_evaluation(bundle, figures["bundle_version"], record, wording.for_card(figures))
+        say(" ".join(validation_lines(read_manifest(bundle), read_validation(bundle))))
     say(f"Report: {out / evaluation.PAGE}")

@@ -33,6 +33,7 @@ from prostate_node.pipeline.models.resnet import ResNet41
 from prostate_node.pipeline.models.runner import N, Runner
 from prostate_node.pipeline.models.scorer import Scorer
 from prostate_node.pipeline.models.unet import UNet
+from prostate_node.pipeline.models.validation import Validation, read_validation
 
 P = TypeVar("P")
 
@@ -63,6 +64,7 @@ class Bundle:
     lesions: Stage[LesionPlan, UNet]
     scorer: Scorer | None
     patient: PatientStage | None
+    validation: Validation
 
 
 def load_bundle(folder: str | Path = STARTER) -> Bundle:
@@ -80,6 +82,7 @@ def load_bundle(folder: str | Path = STARTER) -> Bundle:
         lesions=lesions,
         scorer=manifest.findings.scorer if manifest.findings and lesions.plan.rescored else None,
         patient=_load_patient(folder, entry) if (entry := manifest.stages.patient) else None,
+        validation=read_validation(folder),
     )
 
 

@@ -20,12 +20,13 @@ from prostate_node.training.evaluation.page import write_page
 from prostate_node.training.evaluation.predictions import (
     Prediction,
     find_prediction,
+    holds_lesions,
     predict,
     read_prediction,
 )
 from prostate_node.training.evaluation.protocol import Figures
 from prostate_node.training.evaluation.scoring import Scored, View, score_case
-from prostate_node.training.evaluation.summary import as_json, summarise
+from prostate_node.training.evaluation.summary import as_json, count_unseen, summarise
 from prostate_node.training.parallel import each
 
 FIGURES, PAGE = "evaluation.json", "report.html"
@@ -48,17 +49,19 @@ class _Subject(NamedTuple):
     cases: list[Case]
     predictor: Callable[[Case, Grid], Prediction]
     about: Figures
+    unseen_real: list[Case]
 
 
 def evaluate(sources: Sequence[Path], trial: Trial, out: Path, say: Say) -> Figures:
     """Writes the figures and the page into `out`, and returns the figures."""
     out.mkdir(parents=True, exist_ok=True)
     with cases_in(sources, out, say) as given:
-        cases = _test_cases(given, trial)
-        cases, predictor, about = (
-            _from_folder(trial.predictions, cases, trial)
+        chosen = _chosen_cases(given, trial)
+        labelled = _labelled_cases(chosen, trial)
+        cases, predictor, about, unseen_real = (
+            _from_folder(trial.predictions, labelled, trial)
             if trial.predictions
-            else _from_bundle(cases, trial)
+            else _from_bundle(labelled, given, trial)
         )
 
         def score(case: Case) -> tuple[Scored, View]:
@@ -72,21 +75,27 @@ def evaluate(sources: Sequence[Path], trial: Trial, out: Path, say: Say) -> Figu
             worst = sorted([*worst, (scored, view)], key=lambda w: -w[0].badness)[:WORST_SHOWN]
             if len(cohort) % 25 == 0:
                 say(f"{len(cohort)} of {len(cases)} cases scored")
+    about["skipped_as_unlabelled"] = len(chosen) - len(labelled)
+    about["unseen_real_patients"] = count_unseen(cohort, unseen_real).model_dump()
     figures: Figures = as_json(about | summarise(cohort))
-    if not (figures["segmentation"] or figures["detection"] or figures["ranking"]):
+    if not (
+        figures["segmentation"] or figures["detection"] or figures["ranking"] or figures["any_mark"]
+    ):
         raise UsageError("Nothing can be scored: the cases have no labels for what was predicted.")
     (out / FIGURES).write_text(json.dumps(figures, indent=1) + "\n")
     write_page(figures, [(s.case.name, view) for s, view in worst if s.badness > 0], out / PAGE)
     return figures
 
 
-def _test_cases(cases: list[Case], trial: Trial) -> list[Case]:
+def _chosen_cases(cases: list[Case], trial: Trial) -> list[Case]:
     if trial.split:
-        cases = in_split(cases, trial.split)
-    elif trial.cross_validate:
-        cases = in_split(cases, Split.TRAIN, None)
-    elif any(case.facts.split for case in cases):
-        cases = in_split(cases, Split.TEST)
+        return in_split(cases, trial.split)
+    if trial.cross_validate:
+        return in_split(cases, Split.TRAIN, None)
+    return in_split(cases, Split.TEST) if any(case.facts.split for case in cases) else cases
+
+
+def _labelled_cases(cases: list[Case], trial: Trial) -> list[Case]:
     labelled = [
         case
         for case in cases
@@ -102,9 +111,9 @@ def _test_cases(cases: list[Case], trial: Trial) -> list[Case]:
     return labelled
 
 
-def _from_bundle(cases: list[Case], trial: Trial) -> _Subject:
+def _from_bundle(cases: list[Case], given: list[Case], trial: Trial) -> _Subject:
     models = load_bundle(trial.bundle)
-    searched = any(case.has("adc") for case in cases) and not trial.anatomy_only
+    searched = not trial.anatomy_only and any(c.has("adc") or c.facts.significant for c in cases)
     memory = Memory(trial.bundle, anatomy_only=not searched)
     knows = partial(memory.stages_that_know, cross_validate=trial.cross_validate)
     known = [f"{case.name} ({', '.join(stages)})" for case in cases if (stages := knows(case))]
@@ -125,7 +134,9 @@ def _from_bundle(cases: list[Case], trial: Trial) -> _Subject:
         "skipped_as_known": len(known),
         "training_patients_unknown": memory.unrecorded,
     }
-    return _Subject([case for case in cases if not knows(case)], predictor, about)
+    return _Subject(
+        [case for case in cases if not knows(case)], predictor, about, memory.unseen_real(given)
+    )
 
 
 def _from_folder(folder: Path, cases: list[Case], trial: Trial) -> _Subject:
@@ -136,8 +147,10 @@ def _from_folder(folder: Path, cases: list[Case], trial: Trial) -> _Subject:
             f"{missing[0]}. It needs NAME.nii.gz, or a folder NAME as `analyze` writes."
         )
 
+    anatomy_only = trial.anatomy_only or not any(map(holds_lesions, paths.values()))
+
     def predictor(case: Case, t2: Grid) -> Prediction:
-        return read_prediction(paths[case.name], t2, anatomy_only=trial.anatomy_only)
+        return read_prediction(paths[case.name], t2, anatomy_only=anatomy_only)
 
     about = {
         "bundle_version": None,
@@ -145,4 +158,4 @@ def _from_folder(folder: Path, cases: list[Case], trial: Trial) -> _Subject:
         "skipped_as_known": 0,
         "training_patients_unknown": ["predictions"],
     }
-    return _Subject(cases, predictor, about)
+    return _Subject(cases, predictor, about, [])

@@ -1,5 +1,6 @@
 """Keep a bundle's training patients from passing for test cases."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
@@ -8,6 +9,7 @@ from prostate_node.pipeline.models.bundle import Bundle, Stage
 from prostate_node.pipeline.models.manifest import read_manifest
 from prostate_node.pipeline.models.unet import UNet
 from prostate_node.training.data.cases import Case
+from prostate_node.training.data.splits import patients_of
 
 P = TypeVar("P")
 
@@ -30,6 +32,16 @@ class Memory:
         if cross_validate:
             return [s for s in knows if all(knows[s]) and s not in ("patient", "forest")]
         return [stage for stage in knows if any(knows[stage])]
+
+    def unseen_real(self, cases: Sequence[Case]) -> list[Case]:
+        """The real cases whose patient is known to be new to every model."""
+        return [
+            case
+            for patient in ([] if self.unrecorded else patients_of(cases))
+            if not any(self.stages_that_know(case, cross_validate=False) for case in patient)
+            for case in patient
+            if not case.facts.simulated
+        ]
 
     def strangers_to(self, case: Case, models: Bundle) -> Bundle:
         """The bundle without the networks that know this case; without method B, if that does."""

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from prostate_node.training.evaluation.protocol import Figures
 from prostate_node.training.evaluation.scoring import View
-from prostate_node.training.evaluation.wording import name_of
+from prostate_node.training.evaluation.wording import count, name_of
 
 DPI = 130
 # Predicted, then reference.
@@ -28,11 +28,13 @@ def curves(figures: Figures) -> str | None:
     roc, froc = figure.subplots(1, 2)
     roc.plot([0, 1], [0, 1], ":", color="grey")
     for key, curve in rocs.items():
-        roc.plot(curve["false_rate"], curve["true_rate"], label=name_of(key))
+        label = f"{name_of(key)}, {count(figures['ranking'][key]['cases'], 'case')}"
+        roc.plot(curve["false_rate"], curve["true_rate"], label=label)
     roc.set(title="ROC", xlabel="1 - specificity", ylabel="Sensitivity")
     for key, curve in frocs.items():
         points = curve["false_marks_a_study"], curve["sensitivity"]
-        froc.step(*points, "o-", where="post", markevery=[-1], label=name_of(key))
+        label = f"{name_of(key)}, {count(figures['detection'][key]['lesion']['cases'], 'case')}"
+        froc.step(*points, "o-", where="post", markevery=[-1], label=label)
     froc.set(title="FROC", xlabel="False marks a study", ylabel="Lesion sensitivity")
     for axes, drawn in ((roc, rocs), (froc, frocs)):
         axes.set(ylim=(-0.02, 1.02), visible=bool(drawn))
@@ -49,7 +51,7 @@ def bland_altman(measures: Figures) -> str:
         for line, style in (("bias", "-"), ("lower_limit", "--"), ("upper_limit", "--")):
             if of[line] is not None:
                 axes.axhline(of[line], color="grey", linestyle=style, linewidth=1)
-        axes.set_title(name_of(key), fontsize="medium")
+        axes.set_title(f"{name_of(key)}\n{count(of['pairs'], 'pair')}", fontsize="medium")
     figure.supxlabel("Mean of the two", fontsize="medium")
     figure.supylabel("Predicted - reference", fontsize="medium")
     return _as_url(figure)

@@ -9,14 +9,19 @@ from scipy import ndimage
 
 from prostate_node.pipeline.analysis import analyse
 from prostate_node.pipeline.errors import Declined, UsageError
+from prostate_node.pipeline.findings import Outcome
 from prostate_node.pipeline.geometry import Array, Grid, Volume
 from prostate_node.pipeline.itk import read_volume
 from prostate_node.pipeline.models.bundle import Bundle
 from prostate_node.training.data.cases import BadCase, Case
-from prostate_node.training.data.masks import OUR_ZONES, combine, read_parts, volume_file
-
-RECORD = "findings.json"
-TOUCHING = np.ones((3, 3, 3))
+from prostate_node.training.data.masks import (
+    OUR_ZONES,
+    RECORD,
+    TOUCHING,
+    combine_zones,
+    read_parts,
+    volume_file,
+)
 
 
 @dataclass(frozen=True)
@@ -29,28 +34,38 @@ class Prediction:
     scores: list[float] = field(default_factory=list)
     slice_scores: dict[int, float] = field(default_factory=dict)
     patient_score: float | None = None
-    failure: str | None = None
+    outcome: Outcome = Outcome.COMPLETE
+    reason: str | None = None
+    """Why the outcome is not `complete`, unless that is what was asked for."""
+
+    @property
+    def failure(self) -> str | None:
+        return None if self.outcome == Outcome.LIMITED else self.reason
 
 
 def predict(case: Case, t2: Grid, models: Bundle, *, anatomy_only: bool) -> Prediction:
+    """A labelled case is searched even without diffusion, so that its cancer counts as missed."""
     nothing = np.zeros(t2.shape_zyx, np.uint8)
-    searched = case.has("adc") and not anatomy_only
+    searched = not anatomy_only and (case.has("adc") or case.facts.significant is not None)
     unscored = 0.0 if searched and models.patient else None
     try:
         findings = analyse(case.exam(diffusion=searched), models)
     except Declined as why:
-        return Prediction(nothing, nothing if searched else None, [], {}, unscored, str(why))
+        lesions = nothing if searched else None
+        return Prediction(nothing, lesions, [], {}, unscored, Outcome.DECLINED, str(why))
     zones, assessment, scored = findings.zones.voxels, findings.assessment, findings.classification
     if not searched:
-        return Prediction(zones)
+        return Prediction(zones, outcome=Outcome.ANATOMY_ONLY)
     if not assessment:
-        return Prediction(zones, nothing, [], {}, unscored, findings.why_not_assessed)
+        return Prediction(zones, nothing, [], {}, unscored, findings.outcome, findings.reason)
     return Prediction(
         zones,
         assessment.mask.voxels,
         [lesion.score for lesion in assessment.lesions],
         {each.t2_slice: each.score for each in scored.slices} if scored else {},
         scored.patient_score if scored else None,
+        findings.outcome,
+        findings.reason,
     )
 
 
@@ -60,6 +75,11 @@ def find_prediction(folder: Path, case: Case) -> Path | None:
     return volume_file(folder, case.name) or volume_file(folder, f"{case.name}_detection_map")
 
 
+def holds_lesions(path: Path) -> bool:
+    """Whether this prediction is of a search for lesions."""
+    return not path.is_dir() or (path / RECORD).is_file() or bool(volume_file(path, "lesions"))
+
+
 def read_prediction(path: Path, t2: Grid, *, anatomy_only: bool) -> Prediction:
     """A folder as `analyze` writes it, or one file: zones or a detection map, as is asked for."""
     zones_file, lesions_file = (path, None) if anatomy_only else (None, path)
@@ -67,14 +87,25 @@ def read_prediction(path: Path, t2: Grid, *, anatomy_only: bool) -> Prediction:
         zones_file, lesions_file = volume_file(path, "zones"), volume_file(path, "lesions")
     try:
         zones = None
-        if zones_file:
-            zones = combine(read_parts(zones_file, OUR_ZONES), t2)["zones"].voxels
+        if zones_file and (combined := combine_zones(read_parts(zones_file, OUR_ZONES), t2)):
+            zones = combined.voxels
         marks = None if anatomy_only or not lesions_file else _on_t2(lesions_file, t2)
         if (path / RECORD).is_file():
             return _with_record(path / RECORD, zones, marks, t2, anatomy_only)
-        return Prediction(zones) if marks is None else Prediction(zones, *_detections(marks))
+        if marks is not None:
+            return Prediction(zones, *_detections(marks))
+        return _without_lesions(zones, t2, anatomy_only)
     except BadCase as fault:
         raise UsageError(f"{path}: {fault}") from fault
+
+
+def _without_lesions(zones: Array | None, t2: Grid, anatomy_only: bool) -> Prediction:
+    nothing = np.zeros(t2.shape_zyx, np.uint8)
+    lesions = None if anatomy_only else nothing
+    if zones is None:
+        return Prediction(nothing, lesions, outcome=Outcome.DECLINED, reason="It has no masks.")
+    reason = None if anatomy_only else "Its folder of predictions has no lesions file."
+    return Prediction(zones, lesions, outcome=Outcome.ANATOMY_ONLY, reason=reason)
 
 
 def _on_t2(path: Path, t2: Grid) -> Array:
@@ -103,8 +134,12 @@ def _with_record(
     zones = nothing if zones is None else zones
     try:
         record = json.loads(path.read_bytes())
+        outcome = Outcome(record["outcome"])
+        reason = None if outcome == Outcome.COMPLETE else record["reason"] or "No reason is given."
+        if anatomy_only and zones.any() and outcome != Outcome.LIMITED:
+            return Prediction(zones, outcome=Outcome.ANATOMY_ONLY)
         if anatomy_only:
-            return Prediction(zones, failure=None if zones.any() else record["reason"])
+            return Prediction(zones, outcome=outcome, reason=reason)
         scores = [float(lesion["score"]) for lesion in record["lesions"]]
         slices = {each["t2_slice"]: each["score"] for each in record.get("slice_scores", [])}
         patient_score = record["patient_score"] or 0.0
@@ -113,4 +148,4 @@ def _with_record(
     marks = nothing if marks is None else marks.astype(int)
     if np.unique(marks[marks != 0]).tolist() != [*range(1, len(scores) + 1)]:
         raise BadCase(f"The lesion mask is not numbered as the lesions of {RECORD} are.")
-    return Prediction(zones, marks, scores, slices, patient_score, record.get("reason"))
+    return Prediction(zones, marks, scores, slices, patient_score, outcome, reason)

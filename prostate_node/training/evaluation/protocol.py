@@ -15,6 +15,7 @@ from prostate_node.training.evaluation.statistics import (
     bland_altman,
     chi_square_p,
     rank_sum_p,
+    without_noise,
 )
 
 Figures = dict[str, Any]
@@ -35,8 +36,8 @@ def detection_figures(
     ]
     return {
         "lesion": _lesion_level(cases, resamples),
-        "sextant": _two_by_two(sextants, resamples),
-        "patient": _two_by_two(patients, resamples),
+        "sextant": two_by_two(sextants, resamples),
+        "patient": two_by_two(patients, resamples),
         "each_sextant": _each_sextant(sextants, resamples),
         "patient_groups": _patient_groups(cases, facts, patients, resamples),
         "lesion_groups": _lesion_groups(cases, facts, resamples),
@@ -65,6 +66,7 @@ def _lesion_level(cases: Sequence[Detections], resamples: Resamples) -> Figures:
     tp, fp, found, fn = (np.array([c[key] for c in counts]) for key in ("tp", "fp", "found", "fn"))
     cancer_free = found + fn == 0
     return {
+        **{"cases": len(cases), "cancer_free_cases": cancer_free.sum()},
         **{"tp": tp.sum(), "fp": fp.sum(), "found": found.sum(), "fn": fn.sum()},
         "sensitivity": resamples.ratio(found, found + fn),
         "positive_predictive_value": resamples.ratio(tp, tp + fp),
@@ -76,10 +78,11 @@ def _lesion_level(cases: Sequence[Detections], resamples: Resamples) -> Figures:
     }
 
 
-def _two_by_two(outcomes: Array, resamples: Resamples) -> Figures:
+def two_by_two(outcomes: Array, resamples: Resamples) -> Figures:
     """From outcomes as (case, unit). An empty one does not count."""
     tp, fn, tn, fp = ((outcomes == outcome).sum(1) for outcome in OUTCOMES)
     return {
+        "cases": (outcomes != "").any(1).sum(),
         **{"tp": tp.sum(), "fn": fn.sum(), "tn": tn.sum(), "fp": fp.sum()},
         "sensitivity": resamples.ratio(tp, tp + fn),
         "specificity": resamples.ratio(tn, tn + fp),
@@ -89,7 +92,7 @@ def _two_by_two(outcomes: Array, resamples: Resamples) -> Figures:
 
 def _against_the_rest(outcomes: Array, group: Array, resamples: Resamples) -> Figures:
     right = np.isin(outcomes, ["tp", "tn"])
-    figures = _two_by_two(np.where(group, outcomes, ""), resamples)
+    figures = two_by_two(np.where(group, outcomes, ""), resamples)
     return figures | {"chi_square_p": chi_square_p(right, np.broadcast_to(group, right.shape))}
 
 
@@ -167,7 +170,7 @@ def _nature(cancer: Lesion) -> dict[str, object]:
 def _band(value: float, bounds: Sequence[float], unit: str) -> str | None:
     if np.isnan(value):
         return None
-    place = int(np.digitize(value, bounds))
+    place = int(np.digitize(without_noise(value), bounds))
     reach = f"to {bounds[place]} {unit}" if place < len(bounds) else f"{unit} or more"
     return f"{[0, *bounds][place]} {reach}"
 

@@ -7,16 +7,17 @@ from scipy import ndimage
 
 from prostate_node.pipeline.anatomy import Anatomy, segment_anatomy
 from prostate_node.pipeline.errors import Declined, UsageError
-from prostate_node.pipeline.findings import Gland, Lesion
+from prostate_node.pipeline.findings import Gland, Lesion, Outcome
 from prostate_node.pipeline.geometry import Array, Volume, bounding_box
 from prostate_node.pipeline.measure import measure_gland, measure_lesion
 from prostate_node.pipeline.models.bundle import starter_anatomy
 from prostate_node.pipeline.models.preprocessing import GLAND_ADC_UM2_S, Zone, adc_factor
 from prostate_node.pipeline.resampling import resample
 from prostate_node.training.data.cases import UNZONED, Case
+from prostate_node.training.data.masks import TOUCHING
 from prostate_node.training.evaluation.agreement import Agreement, agreement
 from prostate_node.training.evaluation.matching import Detections
-from prostate_node.training.evaluation.predictions import TOUCHING, Prediction
+from prostate_node.training.evaluation.predictions import Prediction
 
 VIEW_MM, VIEW_PIXELS = 90, 150
 MAX_MARKS = 1000
@@ -25,16 +26,25 @@ MAX_MARKS = 1000
 @dataclass(frozen=True)
 class Scored:
     case: Case
+    outcome: Outcome
+    reason: str | None
     failure: str | None
     overlaps: dict[str, Agreement]
     """For each of gland, peripheral, transition and lesions that both sides have."""
     glands: tuple[Gland, Gland] | None
     """Predicted and reference."""
     detections: Detections | None
+    marks: int | None
+    """None where no search for lesions was asked for."""
     top_score: float | None
     patient_score: float | None
     slices: list[tuple[float, bool]]
     """Each scored slice, and whether it shows cancer."""
+
+    @property
+    def assessed(self) -> bool:
+        """Whether lesions were looked for."""
+        return self.marks is not None and self.outcome in (Outcome.COMPLETE, Outcome.LIMITED)
 
     @property
     def badness(self) -> float:
@@ -75,6 +85,8 @@ def score_case(case: Case, t2: Volume, predicted: Prediction) -> tuple[Scored, V
     with_slices = predicted.slice_scores if case.lesions_known else {}
     scored = Scored(
         case=case,
+        outcome=predicted.outcome,
+        reason=predicted.reason,
         failure=predicted.failure,
         overlaps={part: agreement(*pair, grid.spacing_zyx_mm) for part, pair in pairs.items()},
         glands=(measure_gland(_anatomy(t2, our_zones)), measure_gland(anatomy))
@@ -83,6 +95,7 @@ def score_case(case: Case, t2: Volume, predicted: Prediction) -> tuple[Scored, V
         detections=_detections(case, anatomy, marks, predicted.scores, cancer)
         if searched and case.lesions_known
         else None,
+        marks=len(predicted.scores) if searched else None,
         top_score=max(predicted.scores, default=0.0) if searched else None,
         patient_score=predicted.patient_score,
         slices=[(score, bool(cancer[z].any())) for z, score in with_slices.items()],

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from math import fsum
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +12,9 @@ from scipy import stats
 from prostate_node.pipeline.geometry import Array
 
 RESAMPLES = 1000
+# As shares of the largest value. Measurements come from float32 images and headers, while scores
+# that differ in their last float32 digit are meant to be ranked.
+MEASUREMENT_NOISE, SCORE_NOISE = 1e-5, 1e-12
 
 
 @dataclass(frozen=True)
@@ -65,7 +69,9 @@ class Ranking:
     """Scored items, each true or not and each of one case. Sorted once, for every resample."""
 
     def __init__(self, scores: ArrayLike, truths: ArrayLike, cases: ArrayLike) -> None:
-        negated, self._level = np.unique(-np.asarray(scores, float), return_inverse=True)
+        negated = -np.asarray(scores, float)
+        negated = _tied(negated, SCORE_NOISE * np.abs(negated).max(initial=0))
+        negated, self._level = np.unique(negated, return_inverse=True)
         self.thresholds = -negated
         self._truths, self._cases = np.asarray(truths, bool), np.asarray(cases, int)
 
@@ -94,6 +100,20 @@ class Ranking:
         return np.diff(true) @ precision / true[-1]
 
 
+def without_noise(measurement: float) -> float:
+    """To compare with a round bound: 0.49999999 mL is 0.5 mL."""
+    return float(f"{measurement:.6g}")
+
+
+def _tied(values: Array, tolerance: float) -> Array:
+    """Values within `tolerance` of each other, made equal. Rounding would part some of them."""
+    order = np.argsort(values)
+    starts = np.diff(values[order], prepend=-np.inf) > tolerance
+    tied = np.empty(len(values))
+    tied[order] = values[order][starts][starts.cumsum() - 1]
+    return tied
+
+
 def chi_square_p(right: Array, in_group: Array) -> float:
     """Whether a group is right more or less often than the rest."""
     table = [[np.sum((right == r) & (in_group == g)) for r in (True, False)] for g in (True, False)]
@@ -104,15 +124,21 @@ def chi_square_p(right: Array, in_group: Array) -> float:
 
 def rank_sum_p(values: Array, in_group: Array) -> float:
     """Wilcoxon's test of a group against the rest."""
-    group, rest = (values[part & ~np.isnan(values)] for part in (in_group, ~in_group))
+    known = ~np.isnan(values)
+    values = _tied(values[known], MEASUREMENT_NOISE * np.abs(values[known]).max(initial=0))
+    group, rest = values[in_group[known]], values[~in_group[known]]
     return float(stats.mannwhitneyu(group, rest).pvalue) if group.size and rest.size else np.nan
 
 
 def bland_altman(predicted: Array, reference: Array) -> dict[str, Any]:
     """The mean difference, its limits of agreement, and Wilcoxon's signed-rank test of it."""
     known = ~np.isnan(predicted + reference)
-    differences = (predicted - reference)[known]
-    bias = differences.mean() if known.any() else np.nan
+    predicted, reference = predicted[known], reference[known]
+    noise = MEASUREMENT_NOISE * np.abs([predicted, reference]).max(initial=0)
+    sizes = np.abs(predicted - reference)
+    sizes = _tied(np.where(sizes > noise, sizes, 0), noise)
+    differences = np.where(sizes > 0, np.copysign(sizes, predicted - reference), 0)
+    bias = fsum(differences) / len(differences) if known.any() else np.nan
     reach = 1.96 * differences.std(ddof=1) if known.sum() > 1 else np.nan
     return {
         "pairs": int(known.sum()),
@@ -120,6 +146,6 @@ def bland_altman(predicted: Array, reference: Array) -> dict[str, Any]:
         "lower_limit": bias - reach,
         "upper_limit": bias + reach,
         "wilcoxon_p": stats.wilcoxon(differences).pvalue if differences.any() else np.nan,
-        "means": ((predicted + reference) / 2)[known].tolist(),
+        "means": _tied((predicted + reference) / 2, noise).tolist(),
         "differences": differences.tolist(),
     }

@@ -6,16 +6,21 @@ from typing import Any
 
 import numpy as np
 
+from prostate_node.pipeline.findings import Outcome
 from prostate_node.pipeline.models.plan import PUBLISHED_RULES
+from prostate_node.pipeline.models.validation import PatientCounts, UnseenPatients
+from prostate_node.training.data.cases import Case
 from prostate_node.training.data.splits import patients_of
 from prostate_node.training.evaluation.agreement import Agreement
+from prostate_node.training.evaluation.outcomes import outcome_figures
 from prostate_node.training.evaluation.protocol import (
     Figures,
     detection_figures,
     measurement_agreement,
+    two_by_two,
 )
 from prostate_node.training.evaluation.scoring import Scored
-from prostate_node.training.evaluation.statistics import Estimate, Ranking, Resamples
+from prostate_node.training.evaluation.statistics import Estimate, Ranking, Resamples, without_noise
 
 FORMAT = 1
 PARTS = ("gland", "peripheral", "transition", "lesions")
@@ -32,12 +37,31 @@ def summarise(cohort: Sequence[Scored]) -> Figures:
         "simulated_cases": sum(scored.case.facts.simulated for scored in cohort),
         "model_labelled": sorted({m for s in cohort for m in s.case.facts.model_labelled}),
         "failures": {scored.case.name: scored.failure for scored in cohort if scored.failure},
+        "limited": {s.case.name: s.reason for s in cohort if s.outcome == Outcome.LIMITED},
+        "outcomes": outcome_figures(cohort),
         "segmentation": _segmentation(cohort),
         "gland_bland_altman": measurement_agreement([s.glands for s in cohort if s.glands]),
         "ranking": _rankings(cohort),
         "detection": _detection(outlined) if outlined else {},
+        "any_mark": _any_mark(cohort),
         "each_case": {scored.case.name: _one_case(scored) for scored in cohort},
     }
+
+
+def count_unseen(cohort: Sequence[Scored], unseen_real: Sequence[Case]) -> UnseenPatients:
+    """The patients that count towards validation. One with several studies counts once."""
+    labelled = [s for s in cohort if s.assessed and s.case.facts.significant is not None]
+
+    def count(cases: Sequence[Scored]) -> PatientCounts:
+        truths = {scored.case.folder: bool(scored.case.facts.significant) for scored in cases}
+        studies = [
+            [truths[c.folder] for c in p if c.folder in truths] for p in patients_of(unseen_real)
+        ]
+        cancer = [any(of_patient) for of_patient in studies if of_patient]
+        return PatientCounts(with_cancer=sum(cancer), without_cancer=len(cancer) - sum(cancer))
+
+    with_score = [scored for scored in labelled if scored.patient_score is not None]
+    return UnseenPatients(assessed=count(labelled), with_patient_score=count(with_score))
 
 
 def as_json(value: Any) -> Any:
@@ -81,10 +105,28 @@ def _segmentation(cohort: Sequence[Scored]) -> Figures:
 def _detection(cohort: Sequence[Scored]) -> Figures:
     facts, resamples = [scored.case.facts for scored in cohort], _resamples(cohort)
     reported = [scored.detections for scored in cohort if scored.detections]
-    published = [d.only(PUBLISHED_RULES.keep([m.volume_ml for m in d.marks])) for d in reported]
+    volumes_ml = [[without_noise(mark.volume_ml) for mark in each.marks] for each in reported]
+    published = [
+        d.only(PUBLISHED_RULES.keep(ml)) for d, ml in zip(reported, volumes_ml, strict=True)
+    ]
     return {
         "as_reported": detection_figures(reported, facts, resamples),
         "published_rules": detection_figures(published, facts, resamples),
+    }
+
+
+def _any_mark(cohort: Sequence[Scored]) -> Figures:
+    """A case is positive if anything is marked in it. That needs its label, but no outline."""
+    labelled = [s for s in cohort if s.marks is not None and s.case.facts.significant is not None]
+    groups = {"all_cases": labelled, "assessed_cases": [s for s in labelled if s.assessed]}
+
+    def result(scored: Scored) -> str:
+        return [["tn", "fp"], ["fn", "tp"]][bool(scored.case.facts.significant)][bool(scored.marks)]
+
+    return {
+        name: two_by_two(np.array([[result(scored)] for scored in cases]), _resamples(cases))
+        for name, cases in groups.items()
+        if cases
     }
 
 
@@ -107,12 +149,22 @@ def _rankings(cohort: Sequence[Scored]) -> Figures:
                 "false_rate": (false / false[-1]).tolist(),
                 "true_rate": (true / true[-1]).tolist(),
             }
-            figures[name] = {"estimate": resamples.estimate(ranking.auc), "roc": curve}
+            figures[name] = {
+                "estimate": resamples.estimate(ranking.auc),
+                "cases": sum(map(bool, of_cases)),
+                "positives": int(true[-1]),
+                "negatives": int(false[-1]),
+                "roc": curve,
+            }
     lesions = Ranking.of_cases(
         [s.detections.pi_cai_items() if s.detections else [] for s in cohort]
     )
-    if lesions.counts()[0][-1]:
-        figures["pi_cai_ap"] = {"estimate": resamples.estimate(lesions.average_precision)}
+    if cancers := int(lesions.counts()[0][-1]):
+        figures["pi_cai_ap"] = {
+            "estimate": resamples.estimate(lesions.average_precision),
+            "cases": sum(scored.detections is not None for scored in cohort),
+            "positives": cancers,
+        }
     return figures
 
 
@@ -120,6 +172,8 @@ def _one_case(scored: Scored) -> Figures:
     found = scored.detections
     return {
         "significant": scored.case.facts.significant,
+        "outcome": scored.outcome.value,
+        "reason": scored.reason,
         "dice": {part: overlap.dice for part, overlap in scored.overlaps.items()},
         "lesion_counts": dict(found.lesion_counts()) if found else None,
         "patient_outcome": found.patient_outcome() if found else None,

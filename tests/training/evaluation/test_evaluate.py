@@ -74,7 +74,7 @@ def test_masks_are_scored_by_sextant_and_under_both_rules(tmp_path):
 def test_the_results_of_analyze_are_predictions(phantom, phantom_folder, phantom_result, tmp_path):
     for part in ("zones", "lesions"):
         put(tmp_path / f"masks/PHANTOM/{part}.nii.gz", getattr(phantom, part))
-    imported(phantom_folder, tmp_path / "set", masks=tmp_path / "masks")
+    imported(phantom_folder, tmp_path / "set", masks=tmp_path / "masks", outlines_are_cancer=True)
     trial = Trial(predictions=phantom_result.folder.parent)
     (case,) = evaluate([tmp_path / "set"], trial, tmp_path / "out", print)["each_case"].values()
     assert (case["patient_outcome"], case["dice"]["gland"] > 0.85) == ("tp", True)

@@ -11,7 +11,12 @@ from prostate_node.training.data.cases import Facts
 from prostate_node.training.evaluation.agreement import agreement
 from prostate_node.training.evaluation.matching import SEXTANTS, Detections
 from prostate_node.training.evaluation.protocol import detection_figures
-from prostate_node.training.evaluation.statistics import Resamples, bland_altman
+from prostate_node.training.evaluation.statistics import (
+    Ranking,
+    Resamples,
+    bland_altman,
+    rank_sum_p,
+)
 from tests.support.cases import GRID, block
 
 
@@ -92,6 +97,32 @@ def test_overlap_and_distances_agree_with_itk():
     assert ours.hausdorff_mm == distance.GetHausdorffDistance() == 10
     planes = block((1, 2), (0, 9), (0, 9)) > 0, block((3, 4), (0, 9), (0, 9)) > 0
     assert agreement(*planes, GRID.spacing_zyx_mm).average_distance_mm == 6
+
+
+@pytest.mark.parametrize("noise", [1e-15, 1e-7])
+def test_values_that_differ_only_by_noise_are_equal(noise):
+    values = np.linspace(600, 1100, 12)
+    figures = bland_altman(values * (1 + noise), values)
+    assert figures["differences"] == [0] * 12
+    assert (figures["bias"], figures["lower_limit"], figures["upper_limit"]) == (0, 0, 0)
+    assert np.isnan(figures["wilcoxon_p"])
+
+    in_group = np.arange(12) < 6
+    dice = np.tile([0.5, 0.8], 6) * (1 + noise * in_group)
+    assert rank_sum_p(dice, in_group) == 1
+
+
+def test_equal_differences_share_a_rank_and_small_real_ones_are_kept():
+    reference = np.linspace(10.1, 47.3, 20)
+    differences = np.array([0.3, -0.3, 0.6, 0, 0.01] * 4)
+    noisy = reference + differences + 1e-12 * np.sign(differences + 0.1)
+    figures = bland_altman(noisy, reference)
+    assert figures["wilcoxon_p"] == pytest.approx(stats.wilcoxon(differences).pvalue)
+    assert figures["differences"] == pytest.approx(differences)
+
+
+def test_scores_that_differ_only_by_noise_tie():
+    assert Ranking([0.1 + 0.2, 0.3], [True, False], [0, 1]).auc(np.ones(2)) == 0.5
 
 
 def test_limits_of_agreement():
