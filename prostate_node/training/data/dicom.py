@@ -73,14 +73,11 @@ class _Segment:
 def find_dicom(files: Sequence[File]) -> Layout:
     """Only paths are kept, so that an archive of any size fits in memory."""
     studies: dict[str, _Files] = {}
-    notes = []
     for file, dataset in read_datasets(files):
         with suppress(Exception):  # pydicom parses each value, and so fails, only on its first use.
             text = Tags(dataset).text
             uid, modality = text("StudyInstanceUID"), text("Modality")
-            if modality == "RTSTRUCT" and _is_our_own_structure_set(dataset):
-                notes.append(f"The RTSTRUCT {file} is this program's own result, and is no label.")
-            elif modality in ("SEG", "RTSTRUCT") or (uid and modality == "MR"):
+            if modality in ("SEG", "RTSTRUCT") or (uid and modality == "MR"):
                 study = studies.setdefault(uid, _Files(text("PatientID"), text("AccessionNumber")))
                 kinds = {"MR": study.images, "SEG": study.segs, "RTSTRUCT": study.structure_sets}
                 kinds[modality].append(file)
@@ -100,14 +97,6 @@ def find_dicom(files: Sequence[File]) -> Layout:
             if study.images
         ],
         unread=list(_unread(studies)),
-        notes=notes,
-    )
-
-
-def _is_our_own_structure_set(dataset: Dataset) -> bool:
-    structures = dataset.get("StructureSetROISequence") or []
-    return dataset.get("Manufacturer") == PRODUCT and all(
-        structure.get("ROIGenerationAlgorithm") == "AUTOMATIC" for structure in structures
     )
 
 

@@ -8,7 +8,6 @@ from pydicom.dataset import Dataset, FileMetaDataset
 from pydicom.sr.codedict import codes
 from pydicom.uid import RTStructureSetStorage, generate_uid
 
-from prostate_node import PRODUCT
 from prostate_node.training.data.cases import UNZONED
 from prostate_node.training.data.download import ABOUT
 from tests.support.cases import imported
@@ -124,8 +123,6 @@ def structure_set(image, **attributes):
     dataset.SOPClassUID, dataset.SOPInstanceUID = RTStructureSetStorage, generate_uid()
     dataset.Modality, dataset.PatientID = "RTSTRUCT", image.PatientID
     dataset.StudyInstanceUID, dataset.SeriesInstanceUID = image.StudyInstanceUID, generate_uid()
-    dataset.StructureSetROISequence = [Dataset()]
-    dataset.StructureSetROISequence[0].ROIGenerationAlgorithm = "AUTOMATIC"
     dataset.update(attributes)
     return dataset
 
@@ -142,7 +139,7 @@ def test_an_rtstruct_keeps_a_case_from_passing_as_cancer_free(attributes, extras
     assert f"RTSTRUCT {folder / '0000.dcm'} cannot be read" in said
 
 
-@pytest.mark.parametrize("attributes", [{}, {"Manufacturer": PRODUCT}, {"PatientID": "OTHER"}])
+@pytest.mark.parametrize("attributes", [{}, {"PatientID": "OTHER"}])
 def test_an_rtstruct_that_cannot_mislead_is_still_named(attributes, images, tmp_path):
     (tmp_path / "labels.csv").write_text("patient,isup\nPHANTOM,3\n")
     extras = {"cancer_free": True} if attributes else {"table": tmp_path / "labels.csv"}
