@@ -139,7 +139,6 @@ def _summarise(data_set: Path) -> None:
                     "Cancer": case.facts.significant is True,
                     "Outlined": case.facts.significant is True and case.has("lesions"),
                     "Cancer-free": case.facts.significant is False,
-                    "Unknown": case.facts.significant is None,
                 }
             )
     rows = {split or "none": count for split, count in counts.items() if count}

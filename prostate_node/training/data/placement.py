@@ -11,8 +11,9 @@ from prostate_node.pipeline.models.bundle import starter_anatomy
 from prostate_node.training.data.cases import BadCase
 from prostate_node.training.data.masks import TOUCHING
 
-# Right masks have a Dice of over 0.8 with the starter's gland. A shift of 10 mm gives about this.
-MIN_GLAND_DICE = 0.65
+# Right masks have a Dice of over 0.8 with the starter's gland. A large gland keeps much of its
+# Dice when it is shifted, so the centres are compared too.
+MIN_GLAND_DICE, MAX_CENTRES_APART_MM = 0.65, 8
 # A cancer may grow out of the gland, but it starts there.
 MAX_NEAREST_MM, MAX_MEDIAN_MM = 5, 15
 
@@ -38,8 +39,8 @@ def check_placement(t2: Volume, zones: Volume | None, lesions: Volume | None) ->
 def _check_gland(zones: Volume, seen: Volume) -> None:
     drawn, found = zones.voxels > 0, seen.voxels > 0
     dice = 2 * np.sum(drawn & found) / (drawn.sum() + found.sum())
-    if dice < MIN_GLAND_DICE:
-        apart_mm = np.linalg.norm(zones.points_lps_mm().mean(0) - seen.points_lps_mm().mean(0))
+    apart_mm = np.linalg.norm(zones.points_lps_mm().mean(0) - seen.points_lps_mm().mean(0))
+    if dice < MIN_GLAND_DICE or apart_mm > MAX_CENTRES_APART_MM:
         raise BadCase(
             f"Its zones mask lies off the prostate that the T2 shows: their Dice is {dice:.2f}, "
             f"and their centres are {apart_mm:.0f} mm apart. Check the mask's origin and "

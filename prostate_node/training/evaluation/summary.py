@@ -98,7 +98,12 @@ def _segmentation(cohort: Sequence[Scored]) -> Figures:
                 name: resamples.mean(values[:, [n]].tolist())
                 for n, name in enumerate(Agreement._fields)
             }
-            figures[part] = {"cases": len(having), "median_dice": np.median(values[:, 0]), **means}
+            figures[part] = {
+                "cases": len(having),
+                "median_dice": np.median(values[:, 0]),
+                **means,
+                "cases_with_distances": np.isfinite(values[:, -1]).sum(),
+            }
     return figures
 
 

@@ -17,7 +17,7 @@ def moved(mask, left_mm):
     [
         ({"zones": 0, "lesions": 0}, None),
         ({"lesions": 0}, None),
-        ({"zones": 15}, "Its zones mask lies off the prostate"),
+        ({"zones": 9}, "Its zones mask lies off the prostate"),
         ({"zones": 40, "lesions": 40}, "Its zones mask lies off the prostate"),
         ({"lesions": -35}, "A lesion lies off the prostate"),
     ],

@@ -62,6 +62,7 @@ def test_cancers_in_unassessed_cases_are_missed(evaluated):
     assert (lesion["found"], lesion["fn"], lesion["cases"]) == (2, 4, 9)
     assert figures["any_mark"]["all_cases"]["sensitivity"]["value"] == pytest.approx(2 / 7, 1e-5)
     assert figures["ranking"]["pi_cai_auroc"]["cases"] == 10
+    assert figures["segmentation"]["gland"]["cases_with_distances"] == 8
 
 
 def test_a_limited_case_is_scored_by_its_marks_and_is_no_failure(evaluated):
