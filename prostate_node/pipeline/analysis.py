@@ -35,6 +35,7 @@ def analyse(exam: Exam, models: Bundle) -> Findings:
     return Findings(
         bundle_version=models.version,
         learnt_real_lesions=any(member.real_cancers for member in models.lesions.members),
+        validation=models.validation,
         t2=exam.t2,
         zones=anatomy.zones,
         gland=None if quality.gland_is_cut_off else measure_gland(anatomy),

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
+from prostate_node.pipeline.dicom.compression import lossy_ratio
 from prostate_node.pipeline.dicom.frames import Frame
 from prostate_node.pipeline.errors import Declined, UsageError
 from prostate_node.pipeline.geometry import Array, Grid, Volume
@@ -31,6 +33,10 @@ class Scan:
     @property
     def frame_of_reference(self) -> str:
         return self.frames[0].plane.frame_of_reference if self.frames else ""
+
+    @cached_property
+    def lossy_ratio(self) -> float | None:
+        return lossy_ratio(self.frames)
 
     def image_number(self, z: int) -> int | None:
         """What a viewer calls that slice of a T2: its frame's number, or its file's."""

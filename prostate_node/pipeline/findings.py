@@ -10,6 +10,7 @@ from prostate_node.pipeline.diffusion import Diffusion
 from prostate_node.pipeline.exam import DiffusionPair, Scan
 from prostate_node.pipeline.geometry import Volume
 from prostate_node.pipeline.models.preprocessing import Zone
+from prostate_node.pipeline.models.validation import Validation
 from prostate_node.pipeline.quality.flaws import Cause
 
 Side = Literal["right", "left"]
@@ -171,6 +172,7 @@ class Classification:
 class Findings:
     bundle_version: str
     learnt_real_lesions: bool
+    validation: Validation
     t2: Scan
     zones: Volume
     gland: Gland | None

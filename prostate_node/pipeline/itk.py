@@ -19,8 +19,11 @@ def to_itk(volume: Volume) -> sitk.Image:
     return image
 
 
-def read_volume(path: Path, channel: int | None = None) -> Volume:
-    """With `channel`, one volume of a 4D file. A file of doubtful orientation is refused."""
+def read_volume(path: Path, channel: int | None = None, *, placed: bool = True) -> Volume:
+    """With `channel`, one volume of a 4D file.
+
+    A file of doubtful orientation is refused, unless it is not to be `placed` by its header.
+    """
     unreadable = f"{path} cannot be read as NIfTI, MHA or NRRD."
     image_io = sitk.ImageFileReader.GetImageIOFromFileName(str(path))
     if image_io not in FAULT_FINDERS:
@@ -41,7 +44,8 @@ def read_volume(path: Path, channel: int | None = None) -> Volume:
         axes_zyx=np.reshape(image.GetDirection(), (3, 3)).T[::-1],
         origin_lps_mm=np.array(image.GetOrigin()),
     )
-    check_orientation(path, image_io, grid)
+    if placed:
+        check_orientation(path, image_io, grid)
     return Volume(sitk.GetArrayFromImage(image), grid)
 
 

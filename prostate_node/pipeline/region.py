@@ -16,7 +16,6 @@ from prostate_node.pipeline.models.plan import Sampling
 from prostate_node.pipeline.models.preprocessing import (
     GLAND_ADC_UM2_S,
     MIN_HIGH_B_VALUE,
-    STANDARD_B_VALUE,
     adc_factor,
     at_standard_b,
 )
@@ -30,6 +29,7 @@ MIN_COVERAGE = 0.5
 # A b-value judged from that can be out by 800, so a stated one is doubted only when far off.
 SHINE_THROUGH_B_VALUE = 480
 UNWEIGHTED_B_VALUE = 150
+WEAK_B_VALUE = 1200
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Region:
 
     def at_judged_b_value(self) -> Self | None:
         """As if that had been stated, where none is and the contrast looks weak."""
-        if self.diffusion.b_value or self.judged_b_value >= STANDARD_B_VALUE:
+        if self.diffusion.b_value or self.judged_b_value >= WEAK_B_VALUE:
             return None
         return replace(self, diffusion=replace(self.diffusion, b_value=self.judged_b_value))
 

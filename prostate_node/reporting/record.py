@@ -55,12 +55,7 @@ def findings_record(findings: Findings, psa_ng_ml: float | None) -> Record:
         "patient_score": findings.patient_score,
         "diffusion_mismatch_mm": findings.assessment and findings.assessment.mismatch_mm,
         "image_quality": _quality(findings),
-        "validation": {
-            "patients": 0,
-            "with_cancer": 0,
-            "sufficient": False,
-            "patient_score": False,
-        },
+        "validation": _validation(findings),
         "warnings": findings.warnings,
         "notes": findings.notes,
     }
@@ -95,6 +90,16 @@ def analysis_id(record: Record, findings: Findings | None, header: Dataset | Non
         digest.update(findings.zones.voxels.tobytes())
         digest.update(findings.assessment.mask.voxels.tobytes() if findings.assessment else b"")
     return digest.hexdigest()[:20]
+
+
+def _validation(findings: Findings) -> Record:
+    validation = findings.validation
+    return {
+        "patients": validation.patients,
+        "with_cancer": validation.with_cancer,
+        "sufficient": validation.is_sufficient,
+        "patient_score": validation.covers_patient_score and findings.classification is not None,
+    }
 
 
 def _quality(findings: Findings) -> Record:

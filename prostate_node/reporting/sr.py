@@ -32,7 +32,6 @@ DEVICE_UID = generate_uid(entropy_srcs=[PRODUCT])
 CONTAINS = hd.sr.RelationshipTypeValues.CONTAINS
 
 Group = hd.sr.VolumetricROIMeasurementsAndQualitativeEvaluations
-PlanarGroup = hd.sr.PlanarROIMeasurementsAndQualitativeEvaluations
 
 
 def make_report(record: Record, findings: Findings, segs: Segmentations, maker: Maker) -> Dataset:
@@ -93,18 +92,18 @@ def _remarks(record: Record) -> hd.sr.ContainerContentItem:
     return container
 
 
-def _unassessed_group(findings: Findings, maker: Maker) -> PlanarGroup:
+def _unassessed_group(findings: Findings, maker: Maker) -> Group:
     """Outlined on the slice that has most of it."""
     z = findings.quality.worst_t2_slice
     section = np.pad(findings.quality.unassessed.voxels[z], 1)
     outline_xy = np.asarray(max(contour_generator(z=section).lines(0.5), key=len)) - 0.5
     frame, name = findings.t2.frames[z], maker.tagged("not assessed")
     area_mm2 = round(float(section.sum() * findings.t2.grid.spacing_zyx_mm[1:].prod()))
-    return PlanarGroup(
+    return Group(
         tracking_identifier=hd.sr.TrackingIdentifier(maker.revision.uid("tracking", name), name),
-        referenced_region=hd.sr.ImageRegion(
-            hd.sr.GraphicTypeValues.POLYLINE, outline_xy, _source_image(frame)
-        ),
+        referenced_regions=[
+            hd.sr.ImageRegion(hd.sr.GraphicTypeValues.POLYLINE, outline_xy, _source_image(frame))
+        ],
         finding_type=ours.NOT_ASSESSED,
         # OHIF labels an outline with its measurements alone.
         measurements=[hd.sr.Measurement(ours.AREA_NOT_ASSESSED, area_mm2, ours.SQUARE_MM)],

@@ -45,7 +45,7 @@ def blank(voxels):
 
 
 def only_noise(voxels):
-    return np.random.default_rng(0).uniform(0, 2 * voxels.mean(), voxels.shape)
+    return np.random.default_rng(0).uniform(0, 3000, voxels.shape)
 
 
 def moved(*shift_lps_mm):
@@ -177,20 +177,18 @@ def test_what_is_darker_than_any_tissue_is_not_marked(patient, models):
     assert analyse(ghost.exam(), models).lesions == ()
 
 
-def test_a_b_value_that_is_not_stated_adds_no_mark(models):
-    """A noise floor makes b = 1400 look like a far lower b-value, as it does on many scanners."""
-    healthy = Background("0007", models).healthy
+@pytest.mark.parametrize(("name", "outcome"), [("0004", "limited"), ("0007", "complete")])
+def test_a_b_value_that_is_not_stated_adds_no_mark(name, outcome, models):
+    """A noise floor makes b = 1400 look far lower. In 0004 that b-value would give a mark."""
+    healthy = Background(name, models).healthy
     floor = 1.2 * healthy.level("high_b")
     acquired = healthy.changed(["high_b"], whole(lambda v: 10 * np.hypot(v, floor)))
     stated, unstated = (analyse(replace(acquired, b_value=b).exam(), models) for b in (1400, None))
+    assert (stated.outcome, unstated.outcome) == ("complete", outcome)
     assert unstated.lesions == stated.lesions
     assert "state no b-value" in unstated.warnings[0]
 
 
-def test_a_result_that_depends_on_an_unstated_b_value_is_limited(phantom, patient, models):
-    halfway = np.sqrt(phantom.weighted[50].voxels * phantom.weighted[1400].voxels)
-    at_725 = replace(patient, high_b=Volume(halfway, patient.high_b.grid), b_value=725)
-    assert len(analyse(at_725.exam(), models).lesions) == 1
-    unstated = analyse(replace(at_725, b_value=None).exam(), models)
-    assert (unstated.outcome, unstated.lesions) == ("limited", ())
-    assert "state no b-value, and the result depends on it" in unstated.reason
+def test_repeated_t2_slices_are_a_flaw(patient, anatomy):
+    t2 = patient.changed(["t2"], filled(in_one_slice, lambda v: np.roll(v, 1, axis=0))).t2
+    assert [flaw.cause for flaw in t2_flaws(replace(anatomy, t2=t2))] == ["dropped_slices"]

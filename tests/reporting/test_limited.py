@@ -8,7 +8,7 @@ from prostate_node import api
 from prostate_node.pipeline.itk import read_volume
 from prostate_node.reporting.wording import UNASSESSED_COLOUR
 from prostate_node.training.phantom_dicom import phantom_study
-from tests.support.dicom import map_pixels, save, series, without
+from tests.support.dicom import change, map_pixels, new_series, save, series, without
 from tests.support.reports import page_text, read_result, report_text
 from tests.support.validators import assert_follows_tid_1500, assert_valid
 
@@ -96,3 +96,15 @@ def test_a_cut_off_gland_has_no_volume_without_diffusion_either(images, tmp_path
     assert "the T2 images do not show the whole gland" in page_text(result)
     assert read_result(result, "gland").SegmentSequence[0].SegmentLabel == "ANATOMY ONLY: Prostate"
     assert_valid(result.dicom_files)
+
+
+def test_two_examinations_are_told_of_beside_the_headline(images, tmp_path):
+    change(images, AcquisitionTime="090000")
+    later = [
+        image
+        for number in (1, 2, 3)
+        for image in new_series(series(images, number), number + 10, AcquisitionTime="170000")
+    ]
+    result = analysed(images + later, tmp_path)
+    assert result.record["outcome"] == "limited"
+    assert "because the study holds two examinations" in result.record["reason"]

@@ -1,8 +1,11 @@
 import copy
+from dataclasses import replace
 
 import pytest
 
+from prostate_node.pipeline.models.validation import Validation
 from prostate_node.reporting import wording
+from tests.support.reports import page_text, report_text
 
 
 @pytest.fixture
@@ -34,3 +37,12 @@ def test_a_result_stored_by_0_4_0_is_still_worded(record):
     del record["gland"]["ellipsoid_volume_ml"]
     assert (wording.quality_line(record), wording.patient_score_line(record)) == (None, None)
     assert wording.gland_line(record).endswith("mm, RL x AP x SI.")
+
+
+def test_a_validated_bundle_gives_its_patients_and_its_patient_score(models, images, analyze):
+    validated = replace(models, validation=Validation(80, 35, True, True, "Ours"))
+    result = analyze(images, models=validated)
+    for text in (page_text(result), report_text(result)):
+        assert "was tested on 80 real patients that it had not seen, 35 of them with cancer" in text
+        assert "not been validated" not in text
+        assert "Patient score" in text

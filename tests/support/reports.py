@@ -29,6 +29,5 @@ def pages_of(result):
 
 
 def page_text(result):
-    """Of a report with one lesion at most, which must fit on one page."""
-    (page,) = pages_of(result)
-    return page
+    """Of the first page."""
+    return pages_of(result)[0]

@@ -87,7 +87,11 @@ def test_from_data_to_a_report(data_set, phantom_folder, models, tmp_path):
     assert record["bundle_version"] == figures["bundle_version"] != models.version
     assert (record["patient_score_from"], record["patient_score_fitted_on"]) == ("real patients", 4)
     report = str(pydicom.dcmread(folder / "report.dcm"))
-    assert "Patient score, not a probability" in report
+    assert "Patient score" not in report
+    assert (
+        "learnt from real lesions and has not been validated on patients. It was tested on only "
+        "2 real patients that it had not seen, 1 of them with cancer."
+    ) in record["notice"]
 
 
 def test_the_anatomy_loss_falls(data_set, tmp_path):

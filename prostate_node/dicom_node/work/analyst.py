@@ -22,7 +22,7 @@ from prostate_node.pipeline.completeness import Completeness
 from prostate_node.pipeline.dicom.arrival import judge_arrival
 from prostate_node.pipeline.dicom.inventory import Inventory, take_inventory
 from prostate_node.pipeline.dicom.selection import Selection, select_series
-from prostate_node.pipeline.dicom.studies import Study, sort_into_studies
+from prostate_node.pipeline.dicom.studies import sort_into_studies
 from prostate_node.pipeline.drafts import replacing
 from prostate_node.pipeline.exam import Scan
 from prostate_node.pipeline.findings import Outcome
@@ -62,14 +62,14 @@ class Analyst:
         selection = select_series(study, models.series, request.choice)
         _write_series_table(take_inventory(selection), request.study, spool)
         arrival = judge_arrival(selection)
-        if arrival.inputs and _fingerprint(study, arrival.inputs) == request.reported:
+        if arrival.inputs and _fingerprint(selection, arrival.inputs) == request.reported:
             return Report(UNCHANGED)
         if arrival.completeness < request.least:
             return Report(WAITING, arrival.shortfall, completeness=arrival.completeness)
 
         result = analyze_study(selection, request.results, models, request.order, started)
         used = result.findings.inputs.values() if result.findings else []
-        fingerprint = _fingerprint(study, used, None if used else result.record["reason"])
+        fingerprint = _fingerprint(selection, used, None if used else result.record["reason"])
         if fingerprint == request.reported:  # Its first pair was unusable, or it is declined again.
             shutil.rmtree(result.folder)
             return Report(UNCHANGED)
@@ -97,7 +97,8 @@ def _report(result: Result, fingerprint: str | None, spool: Spool) -> Report:
     )
 
 
-def _fingerprint(study: Study, inputs: Iterable[Scan], declined: str | None = None) -> str:
+def _fingerprint(selection: Selection, inputs: Iterable[Scan], declined: str | None = None) -> str:
     images = [sorted(frame.sop_instance_uid for frame in scan.frames) for scan in inputs]
-    patient = [sorted(spellings) for spellings in study.identity.values()]
-    return key_of(json.dumps([images, patient, declined]))
+    patient = [sorted(spellings) for spellings in selection.study.identity.values()]
+    doubts = selection.exam.doubts if selection.exam else ()
+    return key_of(json.dumps([images, patient, declined, *doubts]))

@@ -13,6 +13,7 @@ from pydicom.uid import (
 
 from prostate_node.pipeline.dicom import vendors
 from prostate_node.pipeline.dicom.files import File
+from prostate_node.pipeline.dicom.syntaxes import ALLOW_LOSS, ALWAYS_LOSSY
 from prostate_node.pipeline.dicom.tags import Tags
 
 MR_CLASSES = (MRImageStorage, EnhancedMRImageStorage, LegacyConvertedEnhancedMRImageStorage)
@@ -84,6 +85,8 @@ class Frame:
     sequence_name: str
     is_trace: bool
     is_lossy: bool
+    may_be_lossy: bool
+    """Whether its transfer syntax allows loss."""
     acquired_s: float
     """When, in seconds on the scanner's clock; 0 if unknown."""
     acquisition: float
@@ -131,6 +134,7 @@ def _read_frame(file: File, tags: Tags, number: int | None, series: Series) -> F
     position = tags.numbers("ImagePositionPatient")
     if len(position) != 3 or max(map(abs, position)) > MAX_POSITION_MM:
         raise Unusable("no usable ImagePositionPatient")
+    syntax = tags.dataset.file_meta.TransferSyntaxUID
     return Frame(
         file=file,
         sop_class_uid=tags.text("SOPClassUID"),
@@ -146,7 +150,8 @@ def _read_frame(file: File, tags: Tags, number: int | None, series: Series) -> F
         inversion_ms=tags.hint("InversionTime", "InversionTimes"),
         sequence_name=tags.text("SequenceName", "PulseSequenceName"),
         is_trace=vendors.is_trace(tags),
-        is_lossy=tags.text("LossyImageCompression") == "01",
+        is_lossy=tags.text("LossyImageCompression") == "01" or syntax in ALWAYS_LOSSY,
+        may_be_lossy=syntax in ALLOW_LOSS,
         acquired_s=_read_time(tags),
         acquisition=tags.hint("AcquisitionNumber") or 0,
         instance=tags.hint("InstanceNumber") or 0,

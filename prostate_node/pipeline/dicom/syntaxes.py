@@ -24,6 +24,8 @@ DECODERS = {
     uid.JPEGExtended12Bit: JPEG_PLUGIN,
     uid.JPEGBaseline8Bit: JPEG_PLUGIN,
 }
+ALWAYS_LOSSY = {uid.JPEGExtended12Bit, uid.JPEGBaseline8Bit}
+ALLOW_LOSS = {*ALWAYS_LOSSY, uid.JPEGLSNearLossless, uid.JPEG2000, uid.HTJ2K}
 
 for _syntax, _plugin in DECODERS.items():
     if _plugin == JPEG_PLUGIN:

@@ -18,6 +18,7 @@ from prostate_node.pipeline.quality.measures import (
     Texture,
     best_match,
     ghost_strength,
+    repeated_slices,
     smoothed,
     steps_between_slices,
 )
@@ -32,6 +33,7 @@ MAX_VOID_ML, MAX_VOID_SHARE = 0.35, 0.008
 CORE_DEPTH_MM = 3
 # Brightness and texture are shares of the image's median in the gland.
 NO_SIGNAL = 0.4
+BRIGHT = 1.4
 ONLY_NOISE = 0.13
 FLUID_ADC_UM2_S = 2200
 
@@ -42,6 +44,7 @@ END_SHARE = 0.08
 MAX_ADC_NOISE, MAX_HIGH_B_NOISE = 0.035, 0.055
 MIN_SHARPNESS = 0.22
 MAX_GHOST = 0.2
+MAX_LOSSY_RATIO = 6
 
 MAX_UNCONFIRMED_MM = 4
 MAX_APART_MM, POOR_MATCH = 3.5, 0.75
@@ -77,7 +80,9 @@ class _Images:
         b_value = region.diffusion.b_value or STANDARD_B_VALUE
         decay = np.exp(-b_value * 1e-6 * np.clip(adc_um2_s - usual_adc, 0, highest))
         weak = (high_b.smooth < NO_SIGNAL * decay) & (adc_um2_s < FLUID_ADC_UM2_S)
-        blank = weak | ~possible | ~region.imaged
+        # In the densest cancers some voxels fall below any tissue's mean, but none to nothing.
+        dense = (high_b.smooth > BRIGHT) & (adc_um2_s > lowest / 2) & (adc_um2_s < lowest)
+        blank = weak | ~(possible | dense) | ~region.imaged
         depth_mm = np.stack([ndimage.distance_transform_edt(section) for section in gland])
         core = (depth_mm > CORE_DEPTH_MM) & ~ndimage.maximum_filter(blank, (1, 3, 3))
         adc = Texture(adc_um2_s / usual_adc)
@@ -114,12 +119,11 @@ def _dropped_slices(images: _Images, imaged: Array) -> Array:
     at_an_end = np.minimum(share_below, 1 - share_below) < END_SHARE
     dropped = (seen & images.blank).sum((1, 2)) > 0.9 * areas_mm2
     for texture, most in ((images.adc, MAX_ADC_STEP), (images.high_b, MAX_HIGH_B_STEP)):
-        change = np.abs(np.diff(texture.image, axis=0)).mean((1, 2))
-        copied = (change < 1e-3) & sizeable[1:] & sizeable[:-1]
-        dropped |= np.append(copied, False) | np.append(False, copied)
-
+        dropped |= repeated_slices(texture.image, seen)
         steps = steps_between_slices(texture.image, images.tissue)
-        levels = np.cumsum(np.where(np.abs(steps) > np.where(at_an_end, 2 * most, most), steps, 0))
+        levels = np.cumsum(
+            np.where(np.abs(steps) > np.where(at_an_end, 2.5 * most, most), steps, 0)
+        )
         usual = np.median(np.repeat(levels, areas_mm2))
         dropped |= np.abs(levels - usual) > most
     return np.asarray(dropped & sizeable)
@@ -132,6 +136,7 @@ def _voids(images: _Images, *, ignored: Array) -> Array:
     parts, count = ndimage.label(unusable & images.gland & ~ignored)
 
     weights = np.interp(images.depth_mm, RIM_MM, (0, 1))
+    weights[images.high_b.smooth > BRIGHT] = 1  # Only the ADC could clear a bright spot.
     weights[~ndimage.minimum_filter1d(images.gland, 3, axis=0, mode="constant")] /= 2
     voxel_ml = images.grid.voxel_ml
     volumes_ml = np.bincount(parts.ravel(), weights.ravel(), count + 1) * voxel_ml
@@ -143,7 +148,10 @@ def _artefacts(images: _Images, region: Region) -> Iterator[Flaw]:
     adc, high_b, core = images.adc, images.high_b, images.core
     if adc.noise(core) > MAX_ADC_NOISE or high_b.noise(core) > MAX_HIGH_B_NOISE:
         yield Flaw(Cause.NOISE, "the diffusion images are very noisy")
-    if min(adc.sharpness(core), high_b.sharpness(core)) < MIN_SHARPNESS:
+    ratios = [scan.lossy_ratio or 0 for scan in (region.inputs.adc, region.inputs.high_b)]
+    if max(ratios) > MAX_LOSSY_RATIO:
+        yield Flaw(Cause.LOSSY_COMPRESSION, "lossy compression has changed the diffusion images")
+    elif min(adc.sharpness(core), high_b.sharpness(core)) < MIN_SHARPNESS:
         yield Flaw(Cause.BLUR, "the diffusion images are blurred or heavily compressed")
     whole = region.diffusion.adc_um2_s, region.diffusion.high_b
     if max(ghost_strength(image, images.grid.centre_lps_mm) for image in whole) > MAX_GHOST:

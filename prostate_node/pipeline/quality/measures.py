@@ -88,6 +88,13 @@ def _edge_directions(image: Array) -> Array:
     return np.asarray(squared / (np.abs(squared) + np.median(np.abs(squared)) + 1e-4))
 
 
+def repeated_slices(image: Array, gland: Array) -> Array:
+    """For each slice through the gland, whether it is the same as one next to it."""
+    sizeable = gland.sum((1, 2)) >= MIN_SECTION_PIXELS
+    same = (np.abs(np.diff(image, axis=0)).mean((1, 2)) < 1e-3) & sizeable[1:] & sizeable[:-1]
+    return np.asarray(np.append(same, False) | np.append(False, same))
+
+
 def steps_between_slices(image: Array, where: Array) -> Array:
     """The log of how much brighter each slice is than the one before.
 

@@ -27,7 +27,7 @@ def warnings_on(exam: Exam, chosen: ChosenPair | None, quality: ImageQuality) ->
         if quality.gland_is_cut_off:
             yield "Sides and sectors are placed within the part of the gland that the T2 shows."
         yield from chosen.passed_over
-    if any(frame.is_lossy for scan in scans for frame in scan.frames):
+    if any(scan.lossy_ratio for scan in scans):
         yield "The images have been through lossy compression."
     yield from exam.warnings
 

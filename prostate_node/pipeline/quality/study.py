@@ -3,12 +3,14 @@
 from prostate_node.pipeline.anatomy import Anatomy
 from prostate_node.pipeline.exam import Exam
 from prostate_node.pipeline.pair_choice import ChosenPair
-from prostate_node.pipeline.quality.flaws import Flaw
+from prostate_node.pipeline.quality.flaws import Cause, Flaw
 from prostate_node.pipeline.quality.t2 import t2_flaws
 
 
 def study_flaws(exam: Exam, anatomy: Anatomy, chosen: ChosenPair | None) -> list[Flaw]:
-    flaws = [*t2_flaws(anatomy)]
-    if chosen:
-        flaws += chosen.flaws
-    return flaws
+    doubts = [doubt[0].lower() + doubt[1:].removesuffix(".") for doubt in exam.doubts]
+    return [
+        *t2_flaws(anatomy),
+        *(chosen.flaws if chosen else ()),
+        *(Flaw(Cause.SEVERAL_EXAMINATIONS, doubt) for doubt in doubts),
+    ]

@@ -10,7 +10,7 @@ from prostate_node.pipeline.anatomy import Anatomy
 from prostate_node.pipeline.geometry import Array, Volume
 from prostate_node.pipeline.models.plan import Sampling
 from prostate_node.pipeline.quality.flaws import EDGES, Cause, Flaw
-from prostate_node.pipeline.quality.measures import Texture, ghost_strength
+from prostate_node.pipeline.quality.measures import Texture, ghost_strength, repeated_slices
 from prostate_node.pipeline.resampling import resample
 
 SAMPLING = Sampling(pixel_mm=1.0, slice_mm=3.0)
@@ -51,6 +51,8 @@ def t2_flaws(anatomy: Anatomy) -> Iterator[Flaw]:
     texture = Texture(image / max(float(np.median(image[gland])), 1e-12))
     yield from {flaw.edge: flaw for flaw in _cuts(Volume(gland, grid), texture.smooth)}.values()
 
+    if (repeated := gland & repeated_slices(texture.image, gland)[:, None, None]).any():
+        yield Flaw(Cause.DROPPED_SLICES, "T2 slices there are repeated", Volume(repeated, grid))
     seen = gland & (texture.smooth > 0)
     if texture.noise(seen) > MAX_NOISE:
         yield Flaw(Cause.NOISE, "the T2 images are very noisy")

@@ -23,8 +23,10 @@ def volume_file(folder: Path, stem: str) -> Path | None:
     return next((p for suffix in SUFFIXES if (p := folder / f"{stem}{suffix}").is_file()), None)
 
 
-def read_parts(path: Path, meanings: Mapping[int, Part | None]) -> list[tuple[Part, Volume]]:
-    labels = read_volume(path)
+def read_parts(
+    path: Path, meanings: Mapping[int, Part | None], *, placed: bool = True
+) -> list[tuple[Part, Volume]]:
+    labels = read_volume(path, placed=placed)
     values = np.unique(labels.voxels).tolist()
     if not {*values} <= {0, *meanings}:
         raise BadCase(

@@ -91,7 +91,7 @@ def _read(image: Path, labels: Path, name: str, patient: str, described: _Descri
 
     if not (label := volume_file(labels, name)):
         raise BadCase(f"It has no label in {labels.name}.")
-    t2, parts = images["t2"].grid, read_parts(label, meanings)
+    t2, parts = images["t2"].grid, read_parts(label, meanings, placed=False)
     shift = [(LABEL_SHIFTS.get(name, 0), 0), (0, 0), (0, 0)]
     if any(mask.grid.shape_zyx != t2.shape_zyx for _, mask in parts):
         raise BadCase(f"{label.name} is not the same size as its image.")
