@@ -13,7 +13,7 @@ class Diffusion:
 
     adc_um2_s: Volume
     high_b: Volume
-    b_value: float | None
+    b_value: int | None
 
     def on(self, grid: Grid) -> tuple[Array, Array]:
         """The ADC, and high-b at `STANDARD_B_VALUE`."""

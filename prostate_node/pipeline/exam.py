@@ -25,6 +25,8 @@ class Scan:
     b_value: int | None = None
     fitted_to: tuple[int, ...] = ()
     """The b-values of the source images, for an ADC map that is computed here."""
+    lowest_b: "Scan | None" = None
+    """For a diffusion image of unknown b-value, the least weighted image on its grid."""
 
     @property
     def series_number(self) -> int | None:

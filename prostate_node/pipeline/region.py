@@ -8,6 +8,7 @@ import numpy as np
 
 from prostate_node.pipeline.alignment import Alignment, align
 from prostate_node.pipeline.anatomy import Anatomy, zone_shares
+from prostate_node.pipeline.b_value import measure_b_value
 from prostate_node.pipeline.diffusion import Diffusion
 from prostate_node.pipeline.errors import DeclinedProstate, UnusableDiffusion
 from prostate_node.pipeline.exam import DiffusionPair, Exam
@@ -41,7 +42,7 @@ class Region:
     acquired_high_b: Array
     zone_shares: Array
     imaged: Array
-    judged_b_value: float
+    judged_b_value: int
     """What the contrast suggests."""
 
     @cached_property
@@ -99,9 +100,13 @@ def crop_to_gland(exam: Exam, pair: DiffusionPair, anatomy: Anatomy, sampling: S
     tissue = with_signal & (adc >= GLAND_ADC_UM2_S[0])  # Fat at the outline is dark on every image.
     judged = _check_contrast(pair, adc[tissue], high_b[tissue], resample(anatomy.t2, grid)[tissue])
     whole_adc = Volume(whole_adc.voxels * float(factor), whole_adc.grid)
+    b_value = pair.high_b.b_value
+    if b_value is None:
+        in_gland = resample(Volume(tissue, grid), whole_adc.grid) > 0.9
+        b_value = measure_b_value(pair, whole_adc.voxels, in_gland)
     return Region(
         inputs=pair,
-        diffusion=Diffusion(whole_adc, whole_high_b, pair.high_b.b_value),
+        diffusion=Diffusion(whole_adc, whole_high_b, b_value),
         alignment=alignment,
         adc_um2_s=Volume(adc, grid),
         acquired_high_b=high_b,
@@ -129,7 +134,7 @@ def _adc_factor(pair: DiffusionPair, gland_adc: Array) -> float:
     )
 
 
-def _check_contrast(pair: DiffusionPair, adc_um2_s: Array, high_b: Array, t2: Array) -> float:
+def _check_contrast(pair: DiffusionPair, adc_um2_s: Array, high_b: Array, t2: Array) -> int:
     """Compare the gland's voxels of low and of high ADC. Returns the b-value that it suggests."""
     low, high = (
         (adc_um2_s >= start) & (adc_um2_s <= stop)
@@ -147,4 +152,4 @@ def _check_contrast(pair: DiffusionPair, adc_um2_s: Array, high_b: Array, t2: Ar
         )
     if seen < (UNWEIGHTED_B_VALUE if pair.high_b.b_value else MIN_HIGH_B_VALUE):
         raise UnusableDiffusion(f"{pair.high_b.name('High-b')} has the contrast of a low b-value.")
-    return round(seen, -2)
+    return int(round(seen, -2))

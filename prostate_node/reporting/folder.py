@@ -89,6 +89,8 @@ def _for_programs(
     yield names.ZONES_SEG, segs.zones
     if segs.lesions:
         yield names.LESIONS_SEG, segs.lesions
+    if segs.unassessed:
+        yield names.UNASSESSED_SEG, segs.unassessed
     yield names.SR, make_report(record, findings, segs, maker)
     if Kind.RTSTRUCT in also:
         yield names.RTSTRUCT, make_structures(findings, record, maker)

@@ -56,8 +56,20 @@ RTSTRUCT = Series("rtstruct", 9007, "structures", f"{STORAGE}.481.3", Kind.RTSTR
 MAP = Series("map", 9008, "suspicion map", f"{STORAGE}.30", Kind.MAP)
 NOT_ANALYSED = Series("not-analysed", 9009, "NOT ANALYSED", f"{STORAGE}.7", None)
 WITHDRAWAL = Series("withdrawal", 9010, "withdrawal", f"{STORAGE}.88.59", None)
+UNASSESSED_SEG = Series("unassessed", 9011, "not assessed", f"{STORAGE}.66.4", Kind.SEG)
 # In the order to send them: a report after the segmentations that it cites.
-RESULTS = (GLAND_SEG, ZONES_SEG, LESIONS_SEG, SR, OVERLAY, DOCUMENT, RTSTRUCT, MAP, NOT_ANALYSED)
+RESULTS = (
+    GLAND_SEG,
+    ZONES_SEG,
+    LESIONS_SEG,
+    UNASSESSED_SEG,
+    SR,
+    OVERLAY,
+    DOCUMENT,
+    RTSTRUCT,
+    MAP,
+    NOT_ANALYSED,
+)
 
 
 def dicom_files(folder: Path) -> list[Path]:

@@ -88,7 +88,7 @@ class Maker:
 
     def tagged(self, name: str) -> str:
         """For a viewer's panel of segments or measurements, which shows nothing else."""
-        return f"{self.outcome_tag}: {name}" if self.outcome_tag else name
+        return f"{self.outcome_tag.upper()}: {name}" if self.outcome_tag else name
 
     def start(self, series: Series, sop_class_uid: str, instance: int = 1, **more: Any) -> Dataset:
         """An object of a class that highdicom does not make."""

@@ -8,11 +8,11 @@ from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 
 from prostate_node import PRODUCT
-from prostate_node.pipeline.findings import Findings
+from prostate_node.pipeline.findings import Findings, Outcome
 from prostate_node.pipeline.geometry import Array
 from prostate_node.reporting import wording
-from prostate_node.reporting.codes import PERIPHERAL_ZONE, PROSTATE, TRANSITION_ZONE
-from prostate_node.reporting.names import GLAND_SEG, LESIONS_SEG, ZONES_SEG, Series
+from prostate_node.reporting.codes import NOT_ASSESSED, PERIPHERAL_ZONE, PROSTATE, TRANSITION_ZONE
+from prostate_node.reporting.names import GLAND_SEG, LESIONS_SEG, UNASSESSED_SEG, ZONES_SEG, Series
 from prostate_node.reporting.objects import Maker
 from prostate_node.reporting.sources import settle_frames, slice_stand_ins
 
@@ -32,12 +32,21 @@ class Segmentations:
     gland: Dataset
     zones: Dataset
     lesions: Dataset | None
+    unassessed: Dataset | None
 
 
 GLAND = [Segment("Prostate", PROSTATE, wording.GLAND_COLOUR)]
 ZONES = [
     Segment("Peripheral zone", PERIPHERAL_ZONE, wording.PERIPHERAL_COLOUR),
     Segment("Transition zone", TRANSITION_ZONE, wording.TRANSITION_COLOUR),
+]
+UNASSESSED = [
+    Segment(
+        "Not assessed",
+        NOT_ASSESSED,
+        wording.UNASSESSED_COLOUR,
+        codes.SCT.SpatialAndRelationalConcept,
+    )
 ]
 
 
@@ -63,7 +72,7 @@ def make_segmentations(findings: Findings, maker: Maker) -> Segmentations:
         settle_frames(result, sources, findings.t2, maker)
         return result
 
-    zones = findings.zones.voxels
+    zones, unassessed = findings.zones.voxels, findings.quality.unassessed.voxels
     lesions = [
         Segment(
             f"Lesion {lesion.number}",
@@ -78,6 +87,9 @@ def make_segmentations(findings: Findings, maker: Maker) -> Segmentations:
         zones=segmentation(ZONES_SEG, zones, ZONES),
         lesions=segmentation(LESIONS_SEG, findings.assessment.mask.voxels, lesions)
         if findings.assessment and lesions
+        else None,
+        unassessed=segmentation(UNASSESSED_SEG, unassessed.astype("uint8"), UNASSESSED)
+        if findings.outcome == Outcome.LIMITED or not findings.gland
         else None,
     )
 

@@ -38,7 +38,7 @@ def make_report(record: Record, findings: Findings, segs: Segmentations, maker: 
     t2, lesions = findings.t2, record["lesions"][: wording.LESIONS_IN_FULL]
     groups = [
         *(_lesion_group(segs.lesions, lesion, t2) for lesion in lesions if segs.lesions),
-        *([_unassessed_group(findings, maker)] if findings.quality.limitations else []),
+        *([_unassessed_group(segs.unassessed, findings)] if segs.unassessed else []),
         *(_gland_groups(record, segs, t2) if findings.gland else []),
     ]
     device = hd.sr.DeviceObserverIdentifyingAttributes(uid=DEVICE_UID, name=PRODUCT)
@@ -56,7 +56,7 @@ def make_report(record: Record, findings: Findings, segs: Segmentations, maker: 
     report = hd.sr.ComprehensiveSR(
         evidence=[
             *(reference_to(frame, maker.header) for frame in images.values()),
-            *filter(None, (segs.gland, segs.zones, segs.lesions)),
+            *filter(None, (segs.gland, segs.zones, segs.lesions, segs.unassessed)),
         ],
         content=content,
         is_complete=True,
@@ -92,22 +92,19 @@ def _remarks(record: Record) -> hd.sr.ContainerContentItem:
     return container
 
 
-def _unassessed_group(findings: Findings, maker: Maker) -> Group:
-    """Outlined on the slice that has most of it."""
-    z = findings.quality.worst_t2_slice
+def _unassessed_group(seg: Dataset, findings: Findings) -> Group:
+    """With its outline on the slice that has most of it."""
+    z, t2 = findings.quality.worst_t2_slice, findings.t2
     section = np.pad(findings.quality.unassessed.voxels[z], 1)
-    outline_xy = np.asarray(max(contour_generator(z=section).lines(0.5), key=len)) - 0.5
-    frame, name = findings.t2.frames[z], maker.tagged("not assessed")
-    area_mm2 = round(float(section.sum() * findings.t2.grid.spacing_zyx_mm[1:].prod()))
-    return Group(
-        tracking_identifier=hd.sr.TrackingIdentifier(maker.revision.uid("tracking", name), name),
-        referenced_regions=[
-            hd.sr.ImageRegion(hd.sr.GraphicTypeValues.POLYLINE, outline_xy, _source_image(frame))
-        ],
-        finding_type=ours.NOT_ASSESSED,
-        # OHIF labels an outline with its measurements alone.
-        measurements=[hd.sr.Measurement(ours.AREA_NOT_ASSESSED, area_mm2, ours.SQUARE_MM)],
+    outlines = [np.asarray(line) for line in contour_generator(z=section).lines(0.5)]
+    drawn = hd.sr.CoordinatesForMeasurement(
+        hd.sr.GraphicTypeValues.POLYLINE, max(outlines, key=len) - 0.5, _source_image(t2.frames[z])
     )
+    area_mm2 = round(float(section.sum() * t2.grid.spacing_zyx_mm[1:].prod()))
+    area = hd.sr.Measurement(
+        ours.SLICE_AREA, area_mm2, ours.SQUARE_MM, referenced_coordinates=[drawn]
+    )
+    return _group(seg, 1, [*area], [])
 
 
 def _gland_groups(record: Record, segs: Segmentations, t2: Scan) -> Iterator[Group]:
@@ -215,7 +212,7 @@ def _group(
     # These extend TID 1411, which allows that. OHIF labels the line with the comment, and with
     # the first few numbers.
     items = group[0].ContentSequence
-    first = next(n for n, each in enumerate(items) if each.ValueType == "NUM")
+    first = next((n for n, each in enumerate(items) if each.ValueType == "NUM"), len(items))
     for extra in reversed(
         [hd.sr.TextContentItem(codes.DCM.Comment, segment.SegmentLabel, CONTAINS), *line]
     ):

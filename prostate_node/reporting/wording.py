@@ -26,7 +26,7 @@ UNASSESSED_COLOUR: Colour = (215, 140, 255)
 
 LESION_COLUMNS = ("Lesion", "Score", "Zone", "Sextants", "RL x AP x SI, mm", "mL", "ADC, um2/s")
 # Where there is room for only a word or two, as in a viewer's list of series or segments.
-OUTCOME_TAGS = {"limited": "LIMITED", "anatomy_only": "ANATOMY ONLY"}
+OUTCOME_TAGS = {"limited": "LIMITED", "anatomy_only": "anatomy only"}
 
 
 def rounded(value: float, decimals: int = 0) -> str:

@@ -17,7 +17,7 @@ def test_the_demo_says_it_is_synthetic_and_ends_with_a_table_and_a_picture(tmp_p
     assert (run.returncode, run.stderr) == (0, "")
     assert "SYNTHETIC" in run.stdout
     assert run.stdout.count("The PACS got back") == 6
-    assert "right middle" in run.stdout.partition("Sextants")[2]
+    assert "right mid" in run.stdout.partition("Sextants")[2]
     with Image.open(run.stdout.splitlines()[-1].removeprefix("Picture: ")) as picture:
         assert picture.width == 960
 

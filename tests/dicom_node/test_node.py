@@ -14,11 +14,13 @@ from prostate_node.pipeline.errors import UsageError
 from prostate_node.pipeline.itk import read_volume
 from prostate_node.pipeline.keys import key_of
 from prostate_node.training.phantom_dicom import phantom_study
-from tests.support.dicom import change, dice, load, save, seg_labels, series, without
+from tests.support.dicom import change, dice, load, map_pixels, save, seg_labels, series, without
 from tests.support.nodes import FULL_SET, audited, command, send
 from tests.support.outside import data
-from tests.support.peers import cli, eventually, free_port
+from tests.support.peers import cli, eventually, free_port, with_dicomweb
+from tests.support.viewer import ohif_showing
 
+VOID_FROM_ROW = 66
 IDENTITY = {"PatientName": "Wrexham^Ignatius", "PatientID": "QX77310", "AccessionNumber": "ZK55128"}
 
 
@@ -58,6 +60,26 @@ def test_a_real_study_goes_from_orthanc_to_the_node_and_its_results_come_back(
     report = hd.sr.ComprehensiveSR.from_dataset(results[3]).content
     group = report.get_volumetric_roi_measurement_groups(finding_type=codes.SCT.Lesion)[number - 1]
     assert group.finding_sites[0].laterality == codes.SCT.Right
+
+
+def test_a_copy_with_a_signal_void_comes_back_limited_and_ohif_shows_where(
+    start_orthanc, start_node, tmp_path
+):
+    images = series(load(data("studies", "ProstateX-0000")), 4, 7, 8)
+    map_pixels(without(images, 4), lambda p: p * (np.indices(p.shape)[0] < VOID_FROM_ROW))
+    orthanc = start_orthanc(**with_dicomweb())
+    pacs = [orthanc.as_peer()]
+    node = start_node(destinations=pacs, sources=pacs, studies={"quiet_s": 3600})
+    study = orthanc.upload(save(images, tmp_path / "void"))
+    orthanc.push(study, node.port)
+
+    results = orthanc.await_results(6, study)
+    assert all("LIMITED" in result.SeriesDescription for result in results)
+    with node.store() as store:
+        assert store.ledger.study(key_of(images[0].StudyInstanceUID)).state == "limited"
+    with ohif_showing(orthanc, images[0].StudyInstanceUID) as page:
+        page.dblclick("text=Prostate AI LIMITED report")
+        page.wait_for_selector(".svg-layer >> text=LIMITED: Not assessed")
 
 
 def test_one_node_through_a_pull_a_full_disk_late_images_a_psa_and_sigterm(
@@ -115,7 +137,7 @@ def test_one_node_through_a_pull_a_full_disk_late_images_a_psa_and_sigterm(
     eventually(lambda: node.analyser().status() == "running" and store.ledger.busy())
     node.process.send_signal(signal.SIGTERM)
     assert node.process.wait(60) == 0
-    latest = [r for r in orthanc.results() if "report, rev 3" in r.SeriesDescription]
+    latest = [r for r in orthanc.results() if "rev 3 report" in r.SeriesDescription]
     assert "Prostate specific antigen density" in str(*latest)
 
     log, kept = node.log.read_text(), list(node.data.rglob("*"))

@@ -74,6 +74,13 @@ def test_computed_inputs_are_said_to_be_so(images, analyze):
     assert 650 < record["lesions"][0]["mean_adc_um2_s"] < 1000
 
 
+def test_a_b_value_that_the_tags_have_lost_is_measured_against_the_lowest(images, analyze):
+    kept = [image for image in images if image.get("DiffusionBValue") != 1400]
+    record = analyze(change(kept, DiffusionBValue=None)).record
+    assert (record["outcome"], len(record["lesions"])) == ("complete", 1)
+    assert "The high-b images state no b-value; it was measured as 800." in record["notes"]
+
+
 def one_b(images, b_value=1400):
     return [image for image in images if image.get("DiffusionBValue", b_value) == b_value]
 

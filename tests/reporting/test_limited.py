@@ -8,7 +8,7 @@ from prostate_node import api
 from prostate_node.pipeline.itk import read_volume
 from prostate_node.reporting.wording import UNASSESSED_COLOUR
 from prostate_node.training.phantom_dicom import phantom_study
-from tests.support.dicom import change, map_pixels, new_series, save, series, without
+from tests.support.dicom import change, map_pixels, new_series, save, seg_labels, series, without
 from tests.support.reports import page_text, read_result, report_text
 from tests.support.validators import assert_follows_tid_1500, assert_valid
 
@@ -54,6 +54,8 @@ def test_the_record_says_where_and_why(void, phantom):
     )
     unassessed = read_volume(void.folder / "unassessed.nii.gz").voxels
     assert unassessed[phantom.lesions.voxels > 0].mean() > 0.9
+    t2 = series(phantom_study(phantom), 1)
+    assert np.array_equal(seg_labels(read_result(void, "unassessed"), t2), unassessed)
 
 
 @pytest.mark.parametrize("name", ["void", "cut"])

@@ -23,7 +23,7 @@ def pdf_output(command, result, *more):
 
 
 def pages_of(result):
-    command = [program("pdftotext"), result.folder / "report.pdf", "-"]
+    command = [program("pdftotext"), "-raw", result.folder / "report.pdf", "-"]
     pages = subprocess.check_output(command, text=True).split("\f")[:-1]
     return [" ".join(page.split()) for page in pages]
 

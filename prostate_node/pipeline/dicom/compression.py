@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from math import inf
 
-import openjpeg
+from openjpeg.utils import encode_array
 from pydicom.encaps import get_frame
 from pydicom.pixels.utils import pixel_array
 
@@ -30,6 +30,6 @@ def lossy_ratio(frames: Sequence[Frame]) -> float | None:
     count = int(tags.number("NumberOfFrames") or 1)
     size = len(get_frame(dataset.PixelData, index, number_of_frames=count))
     pixels = pixel_array(dataset, index=index, decoding_plugin=DECODERS[syntax])
-    if frame.is_lossy or size < LOSSLESS_SHARE * len(openjpeg.encode(pixels)):
+    if frame.is_lossy or size < LOSSLESS_SHARE * len(encode_array(pixels)):
         return max(pixels.nbytes / size, stated or 0)
     return None

@@ -44,7 +44,7 @@ def pair_up(maps: list[Scan], weighted: list[Classified], t2: Scan) -> tuple[Dif
 
     ranks: dict[DiffusionPair, tuple[float, ...]] = {}
     for entry in weighted:
-        image = weighted_scan(entry.stack)
+        image = weighted_scan(entry.stack, [each.stack for each in weighted])
         if image.b_value is not None and image.b_value < MIN_HIGH_B_VALUE:
             continue
         near = [adc for adc in maps if adc.frame_of_reference == image.frame_of_reference]

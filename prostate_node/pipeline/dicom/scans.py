@@ -14,6 +14,8 @@ from prostate_node.pipeline.geometry import Array
 # Above this the signal no longer falls as one exponential (PI-RADS v2.1 fits up to 1,000).
 MAX_FIT_B_VALUE = 1000
 MIN_FIT_SPAN = 300
+# How many times darker a slice gets from the lowest b-value of a series to its highest.
+MIN_FALL = 1.5
 
 
 def plain_scan(stack: Stack) -> Scan:
@@ -29,9 +31,18 @@ def t2_scan(stack: Stack) -> Scan:
     return replace(scan, frames=tuple(replace(frame, series=series) for frame in scan.frames))
 
 
-def weighted_scan(stack: Stack) -> Scan:
-    read = cache(partial(_read_weighted, stack))
-    return Scan(stack.grid, read, stack.frames, stack.contrast.b_value)
+def weighted_scan(stack: Stack, others: Sequence[Stack]) -> Scan:
+    """`others` are searched for a series of several b-values, if this one states none."""
+    b_value, read = stack.contrast.b_value, cache(partial(_read_weighted, stack))
+    lowest_b = None
+    for source in others if b_value is None else ():
+        if (
+            source.contrast.b_value is None
+            and source.repeats > 1
+            and source.grid.matches(stack.grid)
+        ):
+            lowest_b = Scan(source.grid, partial(_read_least_weighted, source))
+    return Scan(stack.grid, read, stack.frames, b_value, lowest_b=lowest_b)
 
 
 def fitted_adc(stacks: Sequence[Stack]) -> Scan | None:
@@ -54,9 +65,21 @@ def fitted_adc(stacks: Sequence[Stack]) -> Scan | None:
     return Scan(sources[0].grid, fit, frames, fitted_to=used)
 
 
-def _read_weighted(stack: Stack, *, comparable: bool = False) -> Array:
+def _read_levels(stack: Stack, *, comparable: bool = False) -> list[Array]:
+    """For each slice, every image of it."""
     pixels = np.maximum(read_pixels(stack.frames, comparable=comparable), 0)
-    levels = np.split(pixels, np.cumsum([len(frames) for frames in stack.slices[:-1]]))
+    return np.split(pixels, np.cumsum([len(frames) for frames in stack.slices[:-1]]))
+
+
+def _read_least_weighted(stack: Stack) -> Array:
+    """Blank if the repeats are about equally bright, since they are then directions."""
+    levels = [level[level.mean(axis=(1, 2)).argsort()] for level in _read_levels(stack)]
+    darkest, brightest = (np.stack([level[end] for level in levels]) for end in (0, -1))
+    return brightest if brightest.mean() > MIN_FALL * darkest.mean() else np.zeros_like(brightest)
+
+
+def _read_weighted(stack: Stack, *, comparable: bool = False) -> Array:
+    levels = _read_levels(stack, comparable=comparable)
     if stack.contrast.b_value is None:  # Repeats may be any b-values; the highest is darkest.
         return np.stack([level[level.mean(axis=(1, 2)).argmin()] for level in levels])
     # The geometric mean of the directions is the trace.

@@ -22,7 +22,7 @@ def warnings_on(exam: Exam, chosen: ChosenPair | None, quality: ImageQuality) ->
             yield f"{_moved(chosen)} Check where marks lie."
         if not alignment.confirmed:
             yield "The match of diffusion to T2 could not be confirmed: check where marks lie."
-        if pair.high_b.b_value is None:
+        if chosen.region.diffusion.b_value is None:
             yield "The high-b images state no b-value, so they were searched as they are."
         if quality.gland_is_cut_off:
             yield "Sides and sectors are placed within the part of the gland that the T2 shows."
@@ -35,13 +35,15 @@ def warnings_on(exam: Exam, chosen: ChosenPair | None, quality: ImageQuality) ->
 def notes_on(exam: Exam, chosen: ChosenPair | None) -> Iterator[str]:
     pair = chosen.region.inputs if chosen else None
     if chosen and pair:
-        alignment, b_value = chosen.region.alignment, pair.high_b.b_value
+        alignment, b_value = chosen.region.alignment, chosen.region.diffusion.b_value
         if alignment.corrected and alignment.mismatch_mm < LARGE_MOVE_MM:
             yield _moved(chosen)
         if pair.adc.frame_of_reference != exam.t2.frame_of_reference:
             yield "T2 and diffusion name different frames of reference, but their pixels match."
         if pair.adc.fitted_to:
             yield f"ADC was computed from b = {', '.join(map(str, pair.adc.fitted_to))}."
+        if b_value and pair.high_b.b_value is None:
+            yield f"The high-b images state no b-value; it was measured as {b_value}."
         if b_value and b_value != STANDARD_B_VALUE:
             yield f"High-b was computed at b = {STANDARD_B_VALUE} from b = {b_value} and the ADC."
     yield from protocol_notes(exam.t2, pair)

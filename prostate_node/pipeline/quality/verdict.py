@@ -40,7 +40,9 @@ def judge_quality(flaws: Sequence[Flaw], anatomy: Anatomy) -> ImageQuality:
     sectors: set[Sector] = set()
     limitations = []
     for flaw in flaws:
-        mask = _on_t2(flaw.mask, anatomy) if flaw.mask else zones.voxels > 0
+        mask = zones.voxels > 0
+        if flaw.mask and (part := _on_t2(flaw.mask, anatomy)).any():
+            mask = part
         place, its_sectors = _locate(flaw, mask, anatomy)
         limitations.append(Limitation(flaw.cause, place, flaw.why))
         unassessed |= mask

@@ -63,7 +63,7 @@ def test_from_a_rejected_caller_to_a_report_with_a_psa(
 
     page.get_by_label("PSA").fill("6,5")
     page.get_by_role("button", name="Run again").click()
-    (report,) = [r for r in orthanc.await_results(12) if "report, rev 2" in r.SeriesDescription]
+    (report,) = [r for r in orthanc.await_results(12) if "rev 2 report" in r.SeriesDescription]
     assert "Prostate specific antigen density" in str(report)
     expect(page.locator("#findings")).to_contain_text("PSA 6.5 ng/mL")
     assert [complaint for complaint in complaints if "status of 400" not in complaint] == []

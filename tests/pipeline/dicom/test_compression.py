@@ -40,7 +40,7 @@ def lossless_in_a_syntax_that_allows_loss(images):
 )
 def test_loss_is_told_from_the_syntax_and_the_size(store, ratio, images, tmp_path):
     (stack,) = as_study(store(series(images, 3)[9:12]), tmp_path).stacks
-    assert lossy_ratio(stack.latest_frames()) == pytest.approx(ratio, rel=0.25)
+    assert lossy_ratio(stack.latest_frames()) == (ratio and pytest.approx(ratio, rel=0.25))
 
 
 def test_strong_compression_of_diffusion_limits_the_result(images, analyze):

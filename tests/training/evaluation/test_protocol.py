@@ -26,7 +26,7 @@ def patient(cancers=(), marks=(), hits=0):
     def lesion(sextants):
         where = tuple(SEXTANTS[n] for n in sextants)
         size = Diameters(9, 9, 9)
-        return Lesion(1, 0.5, 1.0, size, None, (0, 0, 0), 800, 700, Zone(1), "left", where, ())
+        return Lesion(1, 0.5, 1.0, size, None, 1, (0, 0, 0), 800, 700, Zone(1), "left", where, ())
 
     shared = np.eye(len(cancers), len(marks)) * (np.arange(len(marks)) < hits) * 0.01
     return Detections([*map(lesion, marks)], [*map(lesion, cancers)], shared)
