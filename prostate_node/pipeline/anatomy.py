@@ -22,6 +22,9 @@ CLOSE_FIELD_RANGE_ZYX_MM = (72, 102, 102), (150, 160, 160)
 # The close look is a mean over these magnifications, which an ensemble's networks take in turn.
 CLOSE_ZOOMS = (1, 1.23)
 
+# A section is stray if it is under both this area and this share of the largest.
+STRAY_MM2, STRAY_SHARE = 60, 0.05
+
 PLAUSIBLE_VOLUME_ML = (8, 500)
 # Mean probability in the mask. On held-out volumes a gland has over 0.9, or 0.8 when badly
 # degraded; what is found once it is painted out has about 0.6.
@@ -82,6 +85,7 @@ def segment_anatomy(t2: Volume, stage: Stage[Plan, UNet]) -> Anatomy:
     peripheral, transition = _look_closely(t2, centre, field, stage, onto=t2.grid.crop(box))
     in_gland = peripheral + transition
     gland = _surest_part(in_gland, threshold)
+    gland = without_stray_slices(gland, t2.grid)
     tight = bounding_box(gland)
     gland[tight] = ndimage.binary_fill_holes(gland[tight], axes=(1, 2))
     zones = np.zeros(t2.grid.shape_zyx, np.uint8)
@@ -116,6 +120,13 @@ def _surest_part(chances: Array, threshold: float) -> Array:
     if not count:
         raise Declined("No prostate was found on the axial T2.")
     return np.asarray(parts == np.bincount(parts[mask], chances[mask] ** 32).argmax())
+
+
+def without_stray_slices(gland: Array, grid: Grid) -> Array:
+    """End the gland where it narrows to a thread, which follows the urethra or a vesicle."""
+    areas_mm2 = np.count_nonzero(gland, axis=(1, 2)) * grid.spacing_zyx_mm[1:].prod()
+    runs, _ = ndimage.label(areas_mm2 >= min(STRAY_MM2, STRAY_SHARE * areas_mm2.max()))
+    return np.asarray(gland & (runs == runs[areas_mm2.argmax()])[:, None, None])
 
 
 def _check_plausible(anatomy: Anatomy, *, confidence: float) -> None:

@@ -14,13 +14,23 @@ from prostate_node.pipeline.errors import UsageError
 from prostate_node.pipeline.itk import read_volume
 from prostate_node.pipeline.keys import key_of
 from prostate_node.training.phantom_dicom import phantom_study
-from tests.support.dicom import change, dice, load, map_pixels, save, seg_labels, series, without
+from tests.support.dicom import (
+    axes,
+    change,
+    dice,
+    load,
+    position,
+    save,
+    seg_labels,
+    series,
+    set_pixels,
+    without,
+)
 from tests.support.nodes import FULL_SET, audited, command, send
 from tests.support.outside import data
 from tests.support.peers import cli, eventually, free_port, with_dicomweb
-from tests.support.viewer import ohif_showing
+from tests.support.viewer import await_drawn, ohif_showing
 
-VOID_FROM_ROW = 66
 IDENTITY = {"PatientName": "Wrexham^Ignatius", "PatientID": "QX77310", "AccessionNumber": "ZK55128"}
 
 
@@ -66,7 +76,11 @@ def test_a_copy_with_a_signal_void_comes_back_limited_and_ohif_shows_where(
     start_orthanc, start_node, tmp_path
 ):
     images = series(load(data("studies", "ProstateX-0000")), 4, 7, 8)
-    map_pixels(without(images, 4), lambda p: p * (np.indices(p.shape)[0] < VOID_FROM_ROW))
+    cancer = read_volume(data("reference-masks", "ProstateX-0000", "lesions.nii.gz"))
+    for image in without(images, 4):
+        down_mm = (cancer.points_lps_mm() - position(image)) @ axes(image)[1]
+        first_row = int(down_mm.min() / image.PixelSpacing[0]) - 1
+        set_pixels(image, image.pixel_array * (np.arange(image.Rows) < first_row)[:, None])
     orthanc = start_orthanc(**with_dicomweb())
     pacs = [orthanc.as_peer()]
     node = start_node(destinations=pacs, sources=pacs, studies={"quiet_s": 3600})
@@ -79,7 +93,7 @@ def test_a_copy_with_a_signal_void_comes_back_limited_and_ohif_shows_where(
         assert store.ledger.study(key_of(images[0].StudyInstanceUID)).state == "limited"
     with ohif_showing(orthanc, images[0].StudyInstanceUID) as page:
         page.dblclick("text=Prostate AI LIMITED report")
-        page.wait_for_selector(".svg-layer >> text=LIMITED: Not assessed")
+        await_drawn(page, ".svg-layer >> text=LIMITED: Not assessed")
 
 
 def test_one_node_through_a_pull_a_full_disk_late_images_a_psa_and_sigterm(

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
-from prostate_node.pipeline.anatomy import Anatomy
+from prostate_node.pipeline.anatomy import Anatomy, without_stray_slices
 from prostate_node.pipeline.findings import Diameters
 from prostate_node.pipeline.geometry import Grid, Volume
 from prostate_node.pipeline.measure import measure_gland, measure_lesion
@@ -36,6 +36,14 @@ def test_a_box_shaped_gland(anatomy):
     )
     assert gland.diameters_mm == Diameters(right_left=20, antero_posterior=30, supero_inferior=27)
     assert gland.ellipsoid_volume_ml == pytest.approx(0.52 * 16.2)
+
+
+def test_a_thread_beyond_the_gland_is_cut_off_with_all_that_hangs_on_it():
+    gland = np.zeros(GRID.shape_zyx, bool)
+    gland[1:7, 5:35, 10:50] = gland[7:9, 20:23, 30:34] = gland[9, 10:25, 20:40] = True
+    kept = without_stray_slices(gland, GRID)
+    assert np.flatnonzero(kept.any(axis=(1, 2))).tolist() == [1, 2, 3, 4, 5, 6]
+    assert np.array_equal(kept[1:7], gland[1:7])
 
 
 def test_a_box_shaped_lesion(anatomy):

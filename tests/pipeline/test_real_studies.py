@@ -43,6 +43,11 @@ def test_a_real_study_is_analysed_with_the_right_series(patient, folders):
     assert (*numbers, inputs["high_b"]["b_value"]) == CHOICES[patient]
 
 
+def test_stray_slices_do_not_lengthen_a_gland(folders):
+    gland = json.loads((folders["0004"] / "findings.json").read_text())["gland"]
+    assert gland["diameters_mm"]["supero_inferior"] == pytest.approx(72, abs=1)
+
+
 def test_of_several_diffusion_acquisitions_the_one_nearest_the_t2_is_used(tmp_path):
     (result,) = api.analyze(data("artefacts", "ProstateX-0218"), out=tmp_path)
     inputs = result.record["inputs"]

@@ -12,9 +12,8 @@ from prostate_node import api
 from tests.support.dicom import dice
 from tests.support.outside import data
 from tests.support.peers import Orthanc, eventually, with_dicomweb
-from tests.support.viewer import ohif_showing
+from tests.support.viewer import VIEWPORT, await_drawn, ohif_showing
 
-VIEWPORT = "cornerstone.getEnabledElements()[0]?.viewport"
 GREEN_LINE = '.svg-layer line[stroke="rgb(0, 255, 0)"]'
 
 
@@ -43,9 +42,7 @@ def test_ohif_draws_the_sr_and_the_seg_on_the_lesions_slice(orthanc, tmp_path):
     with ohif_showing(orthanc, pydicom.dcmread(t2.frames[0].file).StudyInstanceUID) as page:
         page.dblclick("text=Prostate AI report")
         page.wait_for_function(f"() => {VIEWPORT}?.getCurrentImageId()?.includes('{uid}')")
-        eventually(
-            lambda: page.evaluate(f"{VIEWPORT}?.render()") or page.locator(GREEN_LINE).count()
-        )
+        await_drawn(page, GREEN_LINE)
         drawn = page.locator(GREEN_LINE).first
         ends = [[float(drawn.get_attribute(f"{axis}{n}")) for axis in "xy"] for n in (1, 2)]
         assert ends == pytest.approx(on_screen(page, line.ends_lps_mm), abs=1)

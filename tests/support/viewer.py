@@ -11,9 +11,10 @@ from threading import Thread
 from playwright.sync_api import sync_playwright
 
 from tests.support.outside import installed, program
-from tests.support.peers import LOOPBACK
+from tests.support.peers import LOOPBACK, eventually
 
 OHIF = Path(__file__).parents[2] / "build" / "ohif" / "package" / "dist"
+VIEWPORT = "cornerstone.getEnabledElements()[0]?.viewport"
 CONFIG = {
     "routerBasename": "/",
     "extensions": [],
@@ -77,6 +78,11 @@ class Site(SimpleHTTPRequestHandler):
 def chromium():
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program("chromium"), args=FLAGS)
+
+
+def await_drawn(page, selector):
+    """OHIF draws a report's lines only when the image is next rendered."""
+    eventually(lambda: page.evaluate(f"{VIEWPORT}?.render()") or page.locator(selector).count())
 
 
 @contextmanager

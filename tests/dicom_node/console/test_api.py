@@ -184,6 +184,7 @@ def test_readiness_and_the_metrics_that_the_alerts_and_the_manual_name(
     samples = {(s.name, *s.labels.values()): s.value for f in families for s in f.samples}
     assert samples["prostate_node_studies", "receiving"] == 1
     assert samples["prostate_node_stage_seconds_sum", "analysis"] == 2.5
+    assert samples["prostate_node_analyses_total", "limited"] == 0
     for file in ("deploy/alerts.yaml", "docs/console.md"):
         named = set(re.findall(r"prostate_node_\w+", (REPOSITORY / file).read_text()))
         assert len(named) > 5
