@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from prostate_node.pipeline.anatomy import Anatomy
-from prostate_node.pipeline.errors import DeclinedProstate, UnusableDiffusion
+from prostate_node.pipeline.errors import Declined, UnusableDiffusion
 from prostate_node.pipeline.exam import DiffusionPair, Exam
 from prostate_node.pipeline.models.plan import Sampling
 from prostate_node.pipeline.quality.diffusion import diffusion_flaws
@@ -12,6 +12,8 @@ from prostate_node.pipeline.region import Region, coverage_by_headers, crop_to_g
 
 GOOD_COVERAGE = 0.9
 GOOD_FIT_MM = 5
+# How many times larger, along any axis, the voxels of a better fitting acquisition may be.
+MAX_COARSER = 1.35
 
 
 @dataclass(frozen=True)
@@ -37,14 +39,14 @@ def choose_pair(exam: Exam, anatomy: Anatomy, sampling: Sampling) -> ChosenPair:
     for pair in sorted(
         exam.diffusion, key=lambda pair: coverage_by_headers(exam, pair, anatomy) < GOOD_COVERAGE
     ):
-        if usable and not _is_another_acquisition(pair, usable):
+        if usable and not _can_replace(pair, [each.region.inputs for each in usable]):
             continue
         try:
             region = crop_to_gland(exam, pair, anatomy, sampling)
         except UnusableDiffusion as fault:
             faults[str(fault)] = None
             continue
-        except DeclinedProstate:
+        except Declined:
             if not usable:
                 raise
             continue
@@ -56,6 +58,12 @@ def choose_pair(exam: Exam, anatomy: Anatomy, sampling: Sampling) -> ChosenPair:
     return min(usable, key=lambda chosen: chosen.rank)
 
 
-def _is_another_acquisition(pair: DiffusionPair, tried: list[ChosenPair]) -> bool:
-    """Other images from the same one share its flaws, even where they just pass the checks."""
-    return not pair.adc.fitted_to and all(pair.adc is not t.region.inputs.adc for t in tried)
+def _can_replace(pair: DiffusionPair, tried: list[DiffusionPair]) -> bool:
+    """Only another acquisition can, and no coarse one of the whole pelvis.
+
+    Other images from the same acquisition share its flaws, even where they just pass the checks.
+    """
+    if pair.adc.fitted_to or any(pair.adc is each.adc for each in tried):
+        return False
+    coarser = pair.adc.grid.spacing_zyx_mm / tried[0].adc.grid.spacing_zyx_mm
+    return bool(coarser.max() <= MAX_COARSER)

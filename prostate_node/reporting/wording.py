@@ -54,8 +54,8 @@ def limits(record: Record) -> str:
 
 
 def patient_score_line(record: Record) -> str | None:
-    """Radiologists are shown method B's scores only if fitted and tested on real patients."""
-    if not (record.get("validation") or {}).get("patient_score"):
+    """Radiologists are shown method B's scores only if validated, and from images with no flaw."""
+    if record["outcome"] != "complete" or not (record.get("validation") or {}).get("patient_score"):
         return None
     top = sorted(record["slice_scores"], key=lambda each: -each["score"])[:TOP_SLICES_NAMED]
     slices = "; ".join(

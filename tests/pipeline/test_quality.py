@@ -10,11 +10,12 @@ from prostate_node.pipeline.analysis import analyse
 from prostate_node.pipeline.anatomy import Anatomy
 from prostate_node.pipeline.errors import UnusableDiffusion
 from prostate_node.pipeline.exam import Exam
-from prostate_node.pipeline.geometry import Volume
+from prostate_node.pipeline.geometry import Grid, Volume
 from prostate_node.pipeline.models.plan import DIFFUSION_SAMPLING
 from prostate_node.pipeline.pair_choice import choose_pair
 from prostate_node.pipeline.quality.t2 import t2_flaws
 from prostate_node.pipeline.quality.verdict import judge_quality
+from prostate_node.pipeline.resampling import resample
 from prostate_node.training.phantom import GLAND_CENTRE_LPS_MM
 from tests.support.damage import DIFFUSION, places, rician
 from tests.support.patients import Background, patient_of
@@ -169,6 +170,34 @@ def test_a_better_acquisition_is_preferred_to_the_first(change, patient, anatomy
     good, (poor,) = patient.exam(), patient.changed(DIFFUSION, change).exam().diffusion
     exam = Exam(good.t2, (poor, *good.diffusion))
     assert choose_pair(exam, anatomy, DIFFUSION_SAMPLING).region.inputs is good.diffusion[0]
+
+
+def test_a_coarse_acquisition_does_not_replace_a_fine_one(patient, anatomy):
+    def thick(image, _):
+        grid = replace(
+            image.grid, shape_zyx=(11, 128, 128), spacing_zyx_mm=np.array([6, 1.25, 1.25])
+        )
+        return Volume(image.voxels[::2], grid)
+
+    fine = patient.changed(DIFFUSION, moved(0, 9, 0)).exam()
+    exam = Exam(fine.t2, (*fine.diffusion, *patient.changed(DIFFUSION, thick).exam().diffusion))
+    assert choose_pair(exam, anatomy, DIFFUSION_SAMPLING).region.inputs is fine.diffusion[0]
+
+
+@pytest.mark.parametrize(("name", "pixel_mm"), [("0001", 2.5), ("0009", 0.5)])
+def test_real_diffusion_that_was_resampled_has_no_flaw(name, pixel_mm, models):
+    """Onto the T2's slices, as in public data sets. That leaves 0009 a blank slice at the apex."""
+    healthy = Background(name, models).healthy
+    t2 = healthy.t2.grid
+    spacing = np.array([t2.spacing_zyx_mm[0], pixel_mm, pixel_mm])
+    grid = Grid.centred(
+        t2.centre_lps_mm,
+        shape_zyx=np.round(t2.extent_zyx_mm / spacing),
+        spacing_zyx_mm=spacing,
+        axes_zyx=t2.axes_zyx,
+    )
+    resampled = healthy.changed(DIFFUSION, lambda image, _: Volume(resample(image, grid), grid))
+    assert analyse(resampled.exam(), models).outcome == "complete"
 
 
 def test_what_is_darker_than_any_tissue_is_not_marked(patient, models):

@@ -42,7 +42,8 @@ MAX_ADC_STEP, MAX_HIGH_B_STEP = 0.25, 0.33
 END_SHARE = 0.08
 
 MAX_ADC_NOISE, MAX_HIGH_B_NOISE = 0.035, 0.055
-MIN_SHARPNESS = 0.22
+# For pixels up to this size. Larger ones hold less detail by nature.
+MIN_SHARPNESS, SHARP_PIXEL_MM = 0.22, 2
 MAX_GHOST = 0.2
 MAX_LOSSY_RATIO = 6
 
@@ -96,11 +97,11 @@ def diffusion_flaws(region: Region) -> tuple[Flaw, ...]:
     dropped = images.gland & _dropped_slices(images, region.imaged)[:, None, None] & ~uncovered
     void = _voids(images, ignored=uncovered | dropped)
 
-    flaws = []
-    if uncovered.sum() > MAX_UNCOVERED_SHARE * images.gland.sum():
+    flaws, tolerated = [], MAX_UNCOVERED_SHARE * images.gland.sum()
+    if uncovered.sum() > tolerated:
         why = "the diffusion images do not reach that far"
         flaws.append(Flaw(Cause.NOT_COVERED, why, Volume(uncovered, images.grid)))
-    if dropped.any():
+    if dropped.sum() > tolerated:  # Less than that is one slice at the very tip.
         why = "diffusion slices there are blank, repeated or unlike the others"
         flaws.append(Flaw(Cause.DROPPED_SLICES, why, Volume(dropped, images.grid)))
     if void.any():
@@ -148,12 +149,14 @@ def _artefacts(images: _Images, region: Region) -> Iterator[Flaw]:
     adc, high_b, core = images.adc, images.high_b, images.core
     if adc.noise(core) > MAX_ADC_NOISE or high_b.noise(core) > MAX_HIGH_B_NOISE:
         yield Flaw(Cause.NOISE, "the diffusion images are very noisy")
+    whole = region.diffusion.adc_um2_s, region.diffusion.high_b
+    pixel_mm = max(image.grid.spacing_zyx_mm[1:].max() for image in whole)
+    coarseness = np.clip(pixel_mm / SHARP_PIXEL_MM, 1, 1.5)
     ratios = [scan.lossy_ratio or 0 for scan in (region.inputs.adc, region.inputs.high_b)]
     if max(ratios) > MAX_LOSSY_RATIO:
         yield Flaw(Cause.LOSSY_COMPRESSION, "lossy compression has changed the diffusion images")
-    elif min(adc.sharpness(core), high_b.sharpness(core)) < MIN_SHARPNESS:
+    elif min(adc.sharpness(core), high_b.sharpness(core)) * coarseness < MIN_SHARPNESS:
         yield Flaw(Cause.BLUR, "the diffusion images are blurred or heavily compressed")
-    whole = region.diffusion.adc_um2_s, region.diffusion.high_b
     if max(ghost_strength(image, images.grid.centre_lps_mm) for image in whole) > MAX_GHOST:
         yield Flaw(Cause.GHOSTS, "the diffusion images have strong ghosts")
 
