@@ -14,10 +14,10 @@ FIRST_SEED = 10_000
 LONG_PATIENTS = 350
 
 
-def trial(patient, seed, models):
+def trial(patient, seed, models, least_ml=0):
     """The answer as it is, and under each kind of damage if that answer marks the cancer."""
     undamaged, damaged = answer_for(patient, models), {}
-    for number, kind in enumerate(KINDS if undamaged.marked else ()):
+    for number, kind in enumerate(KINDS if undamaged.marked_ml > least_ml else ()):
         spoilt, how = kind(np.random.default_rng([seed, number]), patient)
         damaged[kind.__name__, f"seed {seed}: {how}"] = answer_for(spoilt, models)
     return undamaged, damaged
@@ -30,9 +30,10 @@ def draw_patient(background, seed):
 
 @pytest.mark.parametrize("name", ["0001", "0007"])
 def test_a_damaged_study_still_shows_its_cancer_or_is_not_complete(name, models):
+    """Any change can lose a mark of nearly the smallest size. The long run counts those too."""
     background = Background(name, models)
     for seed in range(FIRST_SEED, FIRST_SEED + 5):
-        undamaged, damaged = trial(draw_patient(background, seed), seed, models)
+        undamaged, damaged = trial(draw_patient(background, seed), seed, models, least_ml=0.3)
         assert undamaged.outcome == "complete"
         if damaged:
             break

@@ -49,6 +49,10 @@ def only_noise(voxels):
     return np.random.default_rng(0).uniform(0, 3000, voxels.shape)
 
 
+def weak_noise(voxels):
+    return np.random.default_rng(0).normal(1400, 400, voxels.shape)
+
+
 def moved(*shift_lps_mm):
     return lambda image, _: Volume(
         image.voxels, image.grid.moved(np.eye(3), np.array(shift_lps_mm))
@@ -74,6 +78,7 @@ FLAWS = {
     "blank ADC": (["adc"], filled(at_the_back, blank), "signal_void", POSTERIOR),
     "faint high-b": (["high_b"], filled(at_the_back, lambda v: v / 5), "signal_void", POSTERIOR),
     "only noise": (["adc"], filled(at_the_back, only_noise), "signal_void", POSTERIOR),
+    "weak noise": (["adc"], filled(at_the_back, weak_noise), "signal_void", POSTERIOR),
     "one value": (["adc"], filled(at_the_back, lambda v: 1400), "signal_void", POSTERIOR),
     "a hole": (
         DIFFUSION,

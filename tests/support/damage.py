@@ -69,7 +69,7 @@ def rician(rng, signal, sigma):
 def signal_void(rng, patient):
     """From one side of the gland inwards, as gas or metal leaves it, or as a hole."""
     site, names = patient.site(rng), some_images(rng)
-    filling = rng.choice(["blank", "noise", "faint"])
+    filling = rng.choice(["blank", "noise", "grain", "faint"])
     outwards = (site - patient.gland.points_lps_mm().mean(0)) * [1, 1, 0] + [0, 1, 0]
     outwards /= np.linalg.norm(outwards)
     radius_mm, from_outside = rng.uniform(6, 22), rng.random() < 0.6
@@ -78,6 +78,9 @@ def signal_void(rng, patient):
 
     def change(image, name):
         inside = np.linalg.norm(places(image) - centre, axis=-1) < radius_mm
+        if filling == "grain":  # Noise at the brightness of the gland.
+            grain = patient.level(name) * (1 + rng.normal(0, 0.2 + noise, inside.shape))
+            return np.where(inside, np.abs(grain), image.voxels)
         if filling == "noise" and name == "adc":  # The logarithm of one noise over another.
             ratio = rician(rng, 0 * image.voxels, 1) / rician(rng, 0 * image.voxels, 1)
             return np.where(inside, np.clip(1e6 * np.log(ratio) / 750, 0, 4095), image.voxels)

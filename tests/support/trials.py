@@ -16,13 +16,14 @@ VOLUME_TOLERANCE = 0.1
 class Answer:
     outcome: str
     causes: tuple[str, ...] = ()
-    marked: bool = False
+    marked_ml: float = 0
+    """The volume of the marks that touch the cancer."""
     volume_ml: float | None = None
 
     def is_confidently_wrong(self, undamaged):
         """Complete, and yet without the cancer or with a volume that is out by a tenth."""
         return self.outcome == "complete" and (
-            not self.marked or abs(self.volume_ml / undamaged.volume_ml - 1) > VOLUME_TOLERANCE
+            not self.marked_ml or abs(self.volume_ml / undamaged.volume_ml - 1) > VOLUME_TOLERANCE
         )
 
 
@@ -31,13 +32,14 @@ def answer_for(patient, models):
         findings = analyse(patient.exam(), replace(models, patient=None))
     except Declined:
         return Answer("declined")
-    marked = False
+    marked_ml = 0
     if findings.assessment:
         marks = findings.assessment.mask
         cancer = resample(patient.cancer, marks.grid) > 0.5
         near = 2 * np.round(3 / marks.grid.spacing_zyx_mm).astype(int) + 1
-        marked = bool(marks.voxels[ndimage.maximum_filter(cancer, near)].any())
+        touching = marks.voxels[ndimage.maximum_filter(cancer, near)]
+        marked_ml = sum(each.volume_ml for each in findings.lesions if each.number in touching)
     causes = tuple(limitation.cause.value for limitation in findings.quality.limitations)
     return Answer(
-        findings.outcome.value, causes, marked, findings.gland and findings.gland.volume_ml
+        findings.outcome.value, causes, marked_ml, findings.gland and findings.gland.volume_ml
     )

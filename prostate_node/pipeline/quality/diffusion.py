@@ -28,13 +28,16 @@ MAX_UNCOVERED_SHARE = 0.02
 
 # Distortion moves the gland's edge by a few millimetres in every study, so a missing signal
 # counts for nothing down to the first of these depths, and in full from the second.
-RIM_MM = (4, 7)
+RIM_MM = (3, 6)
+# Rectal gas moves the back of the gland further.
+FURTHER_BEHIND_MM = 1
 MAX_VOID_ML, MAX_VOID_SHARE = 0.35, 0.008
 CORE_DEPTH_MM = 3
 # Brightness and texture are shares of the image's median in the gland.
 NO_SIGNAL = 0.4
 BRIGHT = 1.4
 ONLY_NOISE = 0.13
+NOISIER, NOISIER_HIGH_B, MAX_NOISIER_ML = 2.0, 2.2, 1.2
 FLUID_ADC_UM2_S = 2200
 
 # The log of the change in brightness from one slice to the next.
@@ -132,17 +135,27 @@ def _dropped_slices(images: _Images, imaged: Array) -> Array:
 
 def _voids(images: _Images, *, ignored: Array) -> Array:
     """The parts of the gland that are blank, only noise or filled in, if they are large enough."""
-    grain, usual = smoothed(np.abs(images.adc.fine), 2.5), images.adc.noise(images.core)
-    unusable = images.blank | (grain > max(ONLY_NOISE, 4 * usual)) | (grain < usual / 20)
-    parts, count = ndimage.label(unusable & images.gland & ~ignored)
-
-    weights = np.interp(images.depth_mm, RIM_MM, (0, 1))
+    rows = images.gland.sum((0, 2))
+    behind = np.cumsum(rows)[:, None] > 2 / 3 * rows.sum()
+    weights = np.interp(images.depth_mm - FURTHER_BEHIND_MM * behind, RIM_MM, (0, 1))
     weights[images.high_b.smooth > BRIGHT] = 1  # Only the ADC could clear a bright spot.
     weights[~ndimage.minimum_filter1d(images.gland, 3, axis=0, mode="constant")] /= 2
     voxel_ml = images.grid.voxel_ml
-    volumes_ml = np.bincount(parts.ravel(), weights.ravel(), count + 1) * voxel_ml
-    large = volumes_ml > min(MAX_VOID_ML, MAX_VOID_SHARE * images.gland.sum() * voxel_ml)
-    return np.asarray(large[parts] & (parts > 0))
+
+    def larger_than(most_ml: float, mask: Array) -> Array:
+        parts, count = ndimage.label(mask & images.gland & ~ignored)
+        volumes_ml = np.bincount(parts.ravel(), weights.ravel(), count + 1) * voxel_ml
+        return np.asarray((volumes_ml > most_ml)[parts] & (parts > 0))
+
+    grain, usual = smoothed(np.abs(images.adc.fine), 2.5), images.adc.noise(images.core)
+    unusable = images.blank | (grain > max(ONLY_NOISE, 4 * usual)) | (grain < usual / 20)
+    most_ml = min(MAX_VOID_ML, MAX_VOID_SHARE * images.gland.sum() * voxel_ml)
+    # Tissue can be as uneven as weaker noise is, but only in small parts.
+    noisier = images.adc.local_noise(images.core) > NOISIER
+    # On high-b a cancer is uneven too, but less so for its brightness.
+    levelled = Texture(images.high_b.image / np.maximum(images.high_b.around, 1))
+    noisier |= levelled.local_noise(images.core) > NOISIER_HIGH_B
+    return np.asarray(larger_than(most_ml, unusable) | larger_than(MAX_NOISIER_ML, noisier))
 
 
 def _artefacts(images: _Images, region: Region) -> Iterator[Flaw]:

@@ -34,12 +34,25 @@ class Texture:
         return np.asarray(self.image - self.smooth)
 
     @cached_property
+    def around(self) -> Array:
+        return smoothed(self.smooth, 3)
+
+    @cached_property
     def coarse(self) -> Array:
         """Detail of the size of a small lesion."""
-        return np.asarray(self.smooth - smoothed(self.smooth, 3))
+        return np.asarray(self.smooth - self.around)
 
     def noise(self, where: Array) -> float:
         return float(np.median(np.abs(self.fine[where])))
+
+    def local_noise(self, where: Array) -> Array:
+        """The noise around each voxel, as a multiple of that in the quieter part of `where`.
+
+        It is a geometric mean, so that an edge counts for little.
+        """
+        logs = np.log(np.abs(self.fine) / max(self.noise(where), 1e-6) + 0.5)
+        local = smoothed(logs * where, 3.5) / (smoothed(where.astype(np.float32), 3.5) + 1e-3)
+        return np.asarray(np.exp(local - np.percentile(local[where], 30)))
 
     def sharpness(self, where: Array) -> float:
         return self.noise(where) / max(float(np.median(np.abs(self.coarse[where]))), 1e-6)
