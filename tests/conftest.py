@@ -16,7 +16,7 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--long", action="store_true", help="The fault runs in full: an hour or so.")
+    parser.addoption("--long", action="store_true", help="The fault and damage runs in full.")
 
 
 @pytest.fixture(scope="module")

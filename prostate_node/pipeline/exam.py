@@ -73,6 +73,11 @@ class Exam:
     doubts: tuple[str, ...] = ()
     """Why an empty result could not be trusted, however good the chosen images are."""
 
+    @property
+    def has_several_adc_maps(self) -> bool:
+        """From the scanner. Only an analysis can then tell which is best."""
+        return len({pair.adc for pair in self.diffusion if not pair.adc.fitted_to}) > 1
+
 
 def exam_from_volumes(
     t2: Path, adc: Path | None, high_b: Path | None, b_value: int | None = None

@@ -62,7 +62,8 @@ class Analyst:
         selection = select_series(study, models.series, request.choice)
         _write_series_table(take_inventory(selection), request.study, spool)
         arrival = judge_arrival(selection)
-        if arrival.inputs and _fingerprint(selection, arrival.inputs) == request.reported:
+        is_settled = selection.exam and not selection.exam.has_several_adc_maps
+        if is_settled and _fingerprint(selection, arrival.inputs) == request.reported:
             return Report(UNCHANGED)
         if arrival.completeness < request.least:
             return Report(WAITING, arrival.shortfall, completeness=arrival.completeness)
@@ -70,7 +71,7 @@ class Analyst:
         result = analyze_study(selection, request.results, models, request.order, started)
         used = result.findings.inputs.values() if result.findings else []
         fingerprint = _fingerprint(selection, used, None if used else result.record["reason"])
-        if fingerprint == request.reported:  # Its first pair was unusable, or it is declined again.
+        if fingerprint == request.reported:  # The same pair was chosen, or it is declined again.
             shutil.rmtree(result.folder)
             return Report(UNCHANGED)
         return _report(result, fingerprint, spool)

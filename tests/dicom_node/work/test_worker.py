@@ -2,6 +2,7 @@
 
 import threading
 
+import numpy as np
 import pytest
 
 from prostate_node.dicom_node.duties.retention import DAY_S, sweep
@@ -11,7 +12,7 @@ from prostate_node.dicom_node.work.messages import CRASHED, FAILED, WAITING, Rea
 from prostate_node.dicom_node.work.worker import Worker
 from prostate_node.pipeline.choice import AUTOMATIC
 from prostate_node.pipeline.errors import UsageError
-from tests.support.dicom import change, load, new_series, series, without
+from tests.support.dicom import change, load, map_pixels, new_series, series, without
 from tests.support.nodes import audited, spool_images
 
 pytestmark = pytest.mark.usefixtures("blank_pictures")
@@ -76,6 +77,25 @@ def test_a_whole_study_waits_30_seconds_and_only_a_change_of_inputs_is_analysed_
 
     node.send(new_series(series(images, 1), 10))
     assert node.after(30) == ("complete", 2)
+
+
+def test_a_better_acquisition_that_comes_late_replaces_a_limited_result(node, images):
+    earlier = [image for n in (2, 3) for image in new_series(series(images, n), n)]
+    later = [image for n in (2, 3) for image in new_series(series(images, n), n + 10)]
+    map_pixels(later, lambda pixels: pixels * (np.arange(len(pixels)) < 68)[:, None])
+    node.send(series(images, 1) + later)
+    assert node.after(30) == ("limited", 1)
+    node.send(earlier)
+    assert node.after(30) == ("complete", 2)
+    node.send(earlier[:1])
+    assert node.after(30) == ("complete", 2)
+
+
+def test_an_earlier_examination_that_comes_late_is_reported(node, images):
+    node.send(change(images, AcquisitionTime="170000"))
+    assert node.after(30) == ("complete", 1)
+    node.send(new_series(series(images, 1), 11, AcquisitionTime="090000"))
+    assert node.after(30) == ("limited", 2)
 
 
 def test_headers_are_read_in_the_quiet_time_and_not_again(node, images, monkeypatch):
