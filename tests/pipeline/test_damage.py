@@ -9,8 +9,8 @@ from tests.support.damage import KINDS
 from tests.support.patients import CANCER_FREE, Background, random_phantom
 from tests.support.trials import answer_for
 
-# The limits of the checks were set with seeds below 1,000.
-FIRST_SEED = 10_000
+# The limits of the checks were set with seeds below the long run's.
+FIRST_SEED, FIRST_LONG_SEED = 10_000, 30_000
 LONG_PATIENTS = 350
 
 
@@ -47,7 +47,7 @@ def test_few_results_are_confidently_wrong_and_few_clean_studies_limited(request
     backgrounds = [None, *(Background(name, models) for name in CANCER_FREE[: patients - 1])]
     clean, results = Counter(), {kind.__name__: Counter() for kind in KINDS}
     lines = []
-    for turn, seed in enumerate(range(2 * FIRST_SEED, 2 * FIRST_SEED + patients)):
+    for turn, seed in enumerate(range(FIRST_LONG_SEED, FIRST_LONG_SEED + patients)):
         patient = draw_patient(backgrounds[turn % len(backgrounds)], seed)
         undamaged, damaged = trial(patient, seed, models)
         clean[undamaged.outcome] += 1

@@ -79,6 +79,12 @@ FLAWS = {
     "faint high-b": (["high_b"], filled(at_the_back, lambda v: v / 5), "signal_void", POSTERIOR),
     "only noise": (["adc"], filled(at_the_back, only_noise), "signal_void", POSTERIOR),
     "weak noise": (["adc"], filled(at_the_back, weak_noise), "signal_void", POSTERIOR),
+    "grainy high-b": (
+        ["high_b"],
+        filled(at_the_back, lambda v: weak_noise(v) / 15),
+        "signal_void",
+        POSTERIOR,
+    ),
     "one value": (["adc"], filled(at_the_back, lambda v: 1400), "signal_void", POSTERIOR),
     "a hole": (
         DIFFUSION,

@@ -19,7 +19,6 @@ from prostate_node.pipeline.quality.measures import (
     best_match,
     ghost_strength,
     repeated_slices,
-    smoothed,
     steps_between_slices,
 )
 from prostate_node.pipeline.region import Region
@@ -28,16 +27,17 @@ MAX_UNCOVERED_SHARE = 0.02
 
 # Distortion moves the gland's edge by a few millimetres in every study, so a missing signal
 # counts for nothing down to the first of these depths, and in full from the second.
-RIM_MM = (3, 6)
+RIM_MM = (2, 5)
 # Rectal gas moves the back of the gland further.
-FURTHER_BEHIND_MM = 1
-MAX_VOID_ML, MAX_VOID_SHARE = 0.35, 0.008
+FURTHER_BEHIND_MM = 2
+MAX_VOID_ML = 0.35
 CORE_DEPTH_MM = 3
 # Brightness and texture are shares of the image's median in the gland.
 NO_SIGNAL = 0.4
 BRIGHT = 1.4
 ONLY_NOISE = 0.13
-NOISIER, NOISIER_HIGH_B, MAX_NOISIER_ML = 2.0, 2.2, 1.2
+NOISIER, MAX_NOISIER_ML = 2.0, 1.2
+MAX_GRAINY_ML = 2.0
 FLUID_ADC_UM2_S = 2200
 
 # The log of the change in brightness from one slice to the next.
@@ -147,15 +147,15 @@ def _voids(images: _Images, *, ignored: Array) -> Array:
         volumes_ml = np.bincount(parts.ravel(), weights.ravel(), count + 1) * voxel_ml
         return np.asarray((volumes_ml > most_ml)[parts] & (parts > 0))
 
-    grain, usual = smoothed(np.abs(images.adc.fine), 2.5), images.adc.noise(images.core)
+    grain, usual = images.adc.grain, images.adc.noise(images.core)
     unusable = images.blank | (grain > max(ONLY_NOISE, 4 * usual)) | (grain < usual / 20)
-    most_ml = min(MAX_VOID_ML, MAX_VOID_SHARE * images.gland.sum() * voxel_ml)
     # Tissue can be as uneven as weaker noise is, but only in small parts.
     noisier = images.adc.local_noise(images.core) > NOISIER
-    # On high-b a cancer is uneven too, but less so for its brightness.
-    levelled = Texture(images.high_b.image / np.maximum(images.high_b.around, 1))
-    noisier |= levelled.local_noise(images.core) > NOISIER_HIGH_B
-    return np.asarray(larger_than(most_ml, unusable) | larger_than(MAX_NOISIER_ML, noisier))
+    return np.asarray(
+        larger_than(MAX_VOID_ML, unusable)
+        | larger_than(MAX_NOISIER_ML, noisier)
+        | larger_than(MAX_GRAINY_ML, images.high_b.is_grainy(images.core))
+    )
 
 
 def _artefacts(images: _Images, region: Region) -> Iterator[Flaw]:

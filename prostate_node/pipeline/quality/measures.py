@@ -34,13 +34,19 @@ class Texture:
         return np.asarray(self.image - self.smooth)
 
     @cached_property
-    def around(self) -> Array:
-        return smoothed(self.smooth, 3)
-
-    @cached_property
     def coarse(self) -> Array:
         """Detail of the size of a small lesion."""
-        return np.asarray(self.smooth - self.around)
+        return np.asarray(self.smooth - smoothed(self.smooth, 3))
+
+    @cached_property
+    def grain(self) -> Array:
+        """The strength of fine detail around each voxel."""
+        return smoothed(np.abs(self.fine), 2.5)
+
+    def is_grainy(self, where: Array) -> Array:
+        """Much rougher than `where` is, and without the coarse detail of an edge or a lesion."""
+        coarse = smoothed(np.abs(self.coarse), 2.5)
+        return np.asarray(self.grain > np.maximum(2.5 * self.noise(where), 0.65 * coarse))
 
     def noise(self, where: Array) -> float:
         return float(np.median(np.abs(self.fine[where])))

@@ -47,7 +47,7 @@ CONTACTS = (
     Contact(("back",), BLANK, reach=8, share=0.12, within_field=True),
     Contact(("front", "right", "left"), 0.15, reach=8, share=0.12, within_field=True),
 )
-MAX_NOISE = 0.2
+MAX_NOISE = 0.17
 MIN_SHARPNESS = 0.25
 MAX_GHOST = 0.3
 
