@@ -10,7 +10,7 @@ from tests.support.patients import CANCER_FREE, Background, random_phantom
 from tests.support.trials import answer_for
 
 # The limits of the checks were set with seeds below the long run's.
-FIRST_SEED, FIRST_LONG_SEED = 10_000, 30_000
+FIRST_SEED, FIRST_LONG_SEED = 10_000, 40_000
 LONG_PATIENTS = 350
 
 

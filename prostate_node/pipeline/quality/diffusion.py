@@ -37,7 +37,6 @@ NO_SIGNAL = 0.4
 BRIGHT = 1.4
 ONLY_NOISE = 0.13
 NOISIER, MAX_NOISIER_ML = 2.0, 1.2
-MAX_GRAINY_ML = 2.0
 FLUID_ADC_UM2_S = 2200
 
 # The log of the change in brightness from one slice to the next.
@@ -149,13 +148,11 @@ def _voids(images: _Images, *, ignored: Array) -> Array:
 
     grain, usual = images.adc.grain, images.adc.noise(images.core)
     unusable = images.blank | (grain > max(ONLY_NOISE, 4 * usual)) | (grain < usual / 20)
+    # Where a scanner has blanked weak signal, both images have ragged edges that are no noise.
+    unusable |= images.high_b.is_grainy(images.core) & (grain < 3 * usual)
     # Tissue can be as uneven as weaker noise is, but only in small parts.
     noisier = images.adc.local_noise(images.core) > NOISIER
-    return np.asarray(
-        larger_than(MAX_VOID_ML, unusable)
-        | larger_than(MAX_NOISIER_ML, noisier)
-        | larger_than(MAX_GRAINY_ML, images.high_b.is_grainy(images.core))
-    )
+    return np.asarray(larger_than(MAX_VOID_ML, unusable) | larger_than(MAX_NOISIER_ML, noisier))
 
 
 def _artefacts(images: _Images, region: Region) -> Iterator[Flaw]:
