@@ -106,7 +106,7 @@ def _quality(findings: Findings) -> Record:
     quality, searched = findings.quality, findings.assessment is not None
     return {
         "limitations": [asdict(each) | {"cause": each.cause.value} for each in quality.limitations],
-        "unassessed_share": quality.unassessed_share if searched else 1.0,
+        "unassessed_share": float(quality.unassessed_share) if searched else 1.0,
         "unassessed_sectors": [*map(str, quality.unassessed_sectors)] if searched else [],
     }
 
