@@ -1,7 +1,6 @@
 """What an analysis finds."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Literal, NamedTuple
@@ -12,6 +11,7 @@ from prostate_node.pipeline.geometry import Volume
 from prostate_node.pipeline.models.preprocessing import Zone
 from prostate_node.pipeline.models.validation import Validation
 from prostate_node.pipeline.quality.flaws import Cause
+from prostate_node.pipeline.words import listed
 
 Side = Literal["right", "left"]
 Level = Literal["superior", "middle", "inferior"]
@@ -143,11 +143,6 @@ class ImageQuality:
             whys[listed(its_places)].append(why)
         clauses = [f"{place}, because {listed(its_whys)}" for place, its_whys in whys.items()]
         return f"Cancer could have been missed {'; and '.join(clauses)}."
-
-
-def listed(items: Sequence[str]) -> str:
-    """Such as "a, b and c"."""
-    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
 @dataclass(frozen=True)

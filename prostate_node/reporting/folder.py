@@ -8,7 +8,6 @@ from pydicom.dataset import Dataset
 
 from prostate_node import PRODUCT
 from prostate_node.pipeline.findings import Findings, Outcome
-from prostate_node.pipeline.geometry import Volume
 from prostate_node.pipeline.itk import write_volume
 from prostate_node.reporting import names
 from prostate_node.reporting.captures import make_capture, make_document
@@ -65,10 +64,7 @@ def _write_findings(
     if findings.assessment:
         write_volume(findings.assessment.mask, folder / names.LESIONS, note)
     if findings.outcome == Outcome.LIMITED:
-        mask = findings.quality.unassessed
-        write_volume(
-            Volume(mask.voxels.astype("uint8"), mask.grid), folder / names.UNASSESSED, note
-        )
+        write_volume(findings.quality.unassessed, folder / names.UNASSESSED, note)
 
     draw_overview(views, record).save(folder / names.PICTURE, compress_level=1)
     pdf = make_pdf(record, views, maker.header if maker else None)

@@ -88,7 +88,7 @@ def make_segmentations(findings: Findings, maker: Maker) -> Segmentations:
         lesions=segmentation(LESIONS_SEG, findings.assessment.mask.voxels, lesions)
         if findings.assessment and lesions
         else None,
-        unassessed=segmentation(UNASSESSED_SEG, unassessed.astype("uint8"), UNASSESSED)
+        unassessed=segmentation(UNASSESSED_SEG, unassessed, UNASSESSED)
         if findings.outcome == Outcome.LIMITED or not findings.gland
         else None,
     )

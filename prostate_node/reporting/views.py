@@ -7,10 +7,11 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 
-from prostate_node.pipeline.findings import Findings, Outcome, listed
+from prostate_node.pipeline.findings import Findings, Outcome
 from prostate_node.pipeline.geometry import Array, Grid, Volume
 from prostate_node.pipeline.models.preprocessing import STANDARD_B_VALUE, Zone
 from prostate_node.pipeline.resampling import resample
+from prostate_node.pipeline.words import listed
 from prostate_node.reporting import wording
 from prostate_node.reporting.names import Record
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from prostate_node.pipeline.dicom.roles import Classified, Role
 from prostate_node.pipeline.dicom.stacks import MIN_SLICES, Stack
 from prostate_node.pipeline.dicom.visits import Visit, inputs_of
+from prostate_node.pipeline.words import listed
 
 ALSO_IN_PI_RADS = {
     "a second T2 plane": {Role.T2_SAGITTAL, Role.T2_CORONAL},
@@ -50,7 +51,7 @@ def absent_sequences(entries: Sequence[Classified]) -> Iterator[str]:
     present = {entry.role for entry in entries}
     if absent := [name for name, roles in ALSO_IN_PI_RADS.items() if not roles & present]:
         yield (
-            f"PI-RADS v2.1 also asks for {_listed(absent)}, which the study does not include "
+            f"PI-RADS v2.1 also asks for {listed(absent)}, which the study does not include "
             "and this analysis does not use."
         )
 
@@ -73,8 +74,4 @@ def several_visits(visits: Sequence[Visit], t2_visit: Visit, diffusion_visit: Vi
 
 def _series(entries: Visit) -> str:
     numbers = sorted({n for e in inputs_of(entries) if (n := e.stack.series.number) is not None})
-    return f"series {_listed([*map(str, numbers)])}" if numbers else "unnumbered series"
-
-
-def _listed(words: Sequence[str]) -> str:
-    return " and ".join(filter(None, (", ".join(words[:-1]), words[-1])))
+    return f"series {listed([*map(str, numbers)])}" if numbers else "unnumbered series"

@@ -49,7 +49,7 @@ def judge_quality(flaws: Sequence[Flaw], anatomy: Anatomy) -> ImageQuality:
         sectors |= its_sectors
     return ImageQuality(
         limitations=tuple(limitations),
-        unassessed=Volume(unassessed, zones.grid),
+        unassessed=Volume(unassessed.view(np.uint8), zones.grid),
         unassessed_share=np.count_nonzero(zones.voxels[unassessed]) / len(anatomy.gland_lps_mm),
         unassessed_sectors=tuple(sector for sector in ALL_SECTORS if sector in sectors),
     )
