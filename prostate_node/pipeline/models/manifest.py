@@ -1,7 +1,4 @@
-"""A bundle's `bundle.json`. Reading it does not import torch.
-
-Format 2 only adds to format 1: the defaults here are what a format 1 bundle meant.
-"""
+"""A bundle's `bundle.json`. Reading it does not import torch."""
 
 import hashlib
 import json
@@ -21,6 +18,7 @@ from prostate_node.pipeline.models.scorer import Populations, Scorer
 STARTER = Path(__file__).with_name("starter")
 MANIFEST = "bundle.json"
 FOREST = "forest.safetensors"
+FORMAT = 2
 
 StageName = Literal["anatomy", "lesions", "patient"]
 P = TypeVar("P")
@@ -35,10 +33,13 @@ class Lineage(BaseModel):
     """What a model learnt from."""
 
     trained_on: str
-    sources: list[Source] = []
-    seen: list[str] | None = None
-    """One-way marks of its patients and their images, so that none passes for a test case."""
-    real_cancers: int = 0
+    sources: list[Source]
+    seen: list[str] | None
+    """One-way marks of its patients and their images, so that none passes for a test case.
+
+    None if they were not recorded.
+    """
+    real_cancers: int
 
 
 class Member(Lineage):
@@ -67,8 +68,14 @@ class FindingsEntry(Lineage):
     populations: Populations
 
 
+class _Header(BaseModel):
+    """What can be read of a manifest of any format."""
+
+    format: int
+
+
 class Manifest(BaseModel, extra="forbid"):
-    format: Literal[1, 2] = 2
+    format: int = FORMAT
     stages: Stages = Stages()
     series: AppearanceModel | None = None
     findings: FindingsEntry | None = None
@@ -87,11 +94,15 @@ class Manifest(BaseModel, extra="forbid"):
 
 def read_manifest(folder: Path) -> Manifest:
     try:
-        return Manifest.model_validate_json((folder / MANIFEST).read_bytes())
+        stored = (folder / MANIFEST).read_bytes()
+        if (found := _Header.model_validate_json(stored).format) != FORMAT:
+            raise UsageError(
+                f"{folder} is a bundle of format {found}, and this release reads only format "
+                f"{FORMAT}. Use the release that wrote it, or train a new bundle with this one."
+            )
+        return Manifest.model_validate_json(stored)
     except (OSError, ValidationError) as error:
-        raise UsageError(
-            f"{folder} is not a model bundle, is damaged, or is from a later release: {error}"
-        ) from error
+        raise UsageError(f"{folder} is not a model bundle, or is damaged: {error}") from error
 
 
 def bundle_version(folder: Path) -> str:
@@ -106,7 +117,6 @@ def editing_manifest(folder: Path) -> Iterator[Manifest]:
     folder.mkdir(parents=True, exist_ok=True)
     manifest = read_manifest(folder) if (folder / MANIFEST).exists() else Manifest()
     yield manifest
-    manifest.format = 2
     with replacing(folder / MANIFEST) as draft:
         draft.write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
 

@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,7 +8,7 @@ import pytest
 from prostate_node import api
 from prostate_node.pipeline.errors import UsageError
 from prostate_node.pipeline.models.bundle import load_bundle
-from prostate_node.pipeline.models.manifest import STARTER
+from prostate_node.pipeline.models.manifest import STARTER, editing_manifest
 from prostate_node.pipeline.models.unet import UNet
 
 
@@ -23,7 +24,7 @@ def test_damaged_weights_are_refused(name, tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ('"format": 2', '"format": 3', "later release"),
+        ('"format": 2,', "", "is damaged"),
         ('"findings"', '"fandings"', "is damaged"),
         ('"width": 16', '"width": 18', "does not fit its plan"),
     ],
@@ -35,20 +36,21 @@ def test_a_damaged_manifest_is_refused(old, new, cause, tmp_path):
         load_bundle(manifest.parent)
 
 
-def test_a_format_1_bundle_opens_and_scores_as_it_did(phantom_folder, tmp_path):
+@pytest.mark.parametrize("number", [1, 3])
+def test_a_bundle_of_another_format_is_refused(number, tmp_path):
+    (tmp_path / "bundle.json").write_text(json.dumps({"format": number, "unknown": []}))
+    with pytest.raises(UsageError, match=f"of format {number}, and this release reads only"):
+        load_bundle(tmp_path)
+
+
+def test_a_bundle_without_a_patient_classifier_or_a_scorer_scores_by_its_top_lesion(
+    phantom_folder, tmp_path
+):
     bundle = shutil.copytree(STARTER, tmp_path / "bundle")
-    now = json.loads((bundle / "bundle.json").read_text())
-    stages = {
-        name: {
-            "plan": {key: entry["plan"][key] for key in ("architecture", "sampling", "threshold")},
-            "members": [{"sha256": m["sha256"], "trained_on": "x"} for m in entry["members"]],
-        }
-        for name, entry in now["stages"].items()
-        if name != "patient"
-    }
-    (bundle / "bundle.json").write_text(
-        json.dumps({"format": 1, "stages": stages, "series": now["series"]})
-    )
+    with editing_manifest(bundle) as manifest:
+        manifest.stages.patient = manifest.findings = None
+        lesions = manifest.stages.lesions
+        lesions.plan = replace(lesions.plan, rescored=False)
     (result,) = api.analyze(phantom_folder, out=tmp_path / "out", models=load_bundle(bundle))
     assert result.record["patient_score"] == result.record["lesions"][0]["score"]
     assert result.record["patient_score_from"] == "top lesion"
