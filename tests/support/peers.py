@@ -170,6 +170,15 @@ class PostgreSQL:
         self._run("createdb", "-h", LOOPBACK, "-p", str(self._port), "-U", "node", name)
         return f"postgresql://node@{LOOPBACK}:{self._port}/{name}"
 
-    def _run(self, name, *arguments):
-        options = {"cwd": self._folder, "user": self._user, "stdout": subprocess.DEVNULL}
+    def dump(self, url):
+        """As SQL, without the backslash commands that only the newest psql knows."""
+        command = [self._bin / "pg_dump", "--no-owner", "--inserts", url]
+        lines = subprocess.check_output(command, text=True).splitlines(keepends=True)
+        return "".join(line for line in lines if line.strip() and not line.startswith(("\\", "--")))
+
+    def restore(self, url, sql):
+        self._run("psql", "--no-psqlrc", "-1", "-v", "ON_ERROR_STOP=1", url, input=sql.encode())
+
+    def _run(self, name, *arguments, **options):
+        options |= {"cwd": self._folder, "user": self._user, "stdout": subprocess.DEVNULL}
         subprocess.run([self._bin / name, *arguments], check=True, **options)
