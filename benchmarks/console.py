@@ -11,9 +11,10 @@ import requests
 from sqlalchemy import insert
 
 from benchmarks.measuring import seconds, spread, started
-from prostate_node.dicom_node.state.ledger import searchable
 from prostate_node.dicom_node.state.store import Store
+from prostate_node.dicom_node.state.studies import searchable
 from prostate_node.dicom_node.state.tables import OutboxRow, StudyRow
+from prostate_node.pipeline.choice import AUTOMATIC
 from prostate_node.pipeline.keys import key_of
 from tests.support.peers import LOOPBACK, free_port
 
@@ -44,8 +45,8 @@ def fill(store: Store, count: int) -> None:
             }
             identity |= {"study_date": "20260101", "description": "MR prostate, multiparametric"}
             studies.append(
-                dict.fromkeys(("changes", "queued", "analysed"), 200)
-                | {"key": key_of(str(number)), "changed_at": 1.7e9 + number, "outcome": "complete"}
+                dict.fromkeys(("key", "uid_hash"), key_of(str(number)))
+                | {"changed_at": 1.7e9 + number, "state": "complete", "choice": AUTOMATIC}
                 | {"identity": identity, "search": searchable(" ".join(identity.values()))}
             )
         result = {"destination": "pacs", "file": "results/" + "x" * 48}

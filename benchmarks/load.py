@@ -36,7 +36,7 @@ def crowd(folder: Path, images: list[Dataset]) -> None:
         copies.write(number, folder / str(number))
     with started(folder) as (node, store), ThreadPoolExecutor(20) as senders:
         pushes = [senders.submit(node.push, folder / str(number)) for number in range(40)]
-        while not all(push.done() for push in pushes) or store.ledger.busy():
+        while not all(push.done() for push in pushes) or store.studies.with_jobs():
             began = time.perf_counter()
             dcmtk("echoscu", node.port).check_returncode()
             echoes_s.append(time.perf_counter() - began)
@@ -44,7 +44,7 @@ def crowd(folder: Path, images: list[Dataset]) -> None:
         for number, push in enumerate(pushes):
             push.result()
             await_outcome(store, copies.uid(number))
-        held = sum(len(store.spool.images(study.key)) for study in store.ledger.latest(40))
+        held = sum(len(store.spool.images(study.key)) for study in store.studies.latest(40))
     print(f"{held} of {40 * len(images)} images kept, and all 40 studies analysed")
     print(f"{len(echoes_s)} C-ECHOs: median {median(echoes_s):.2f} s, worst {max(echoes_s):.2f} s")
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+from prostate_node.dicom_node.lifecycle import OUTCOMES, State
 from prostate_node.dicom_node.state.store import Store
 from prostate_node.pipeline.keys import key_of
 from tests.support.nodes import NodeProcess
@@ -65,12 +66,8 @@ def started(folder: Path, **settings: Any) -> Iterator[tuple[NodeProcess, Store]
 
 
 def await_outcome(store: Store, uid: str) -> None:
-    def has_outcome() -> bool:
-        study = store.ledger.study(key_of(uid))
-        return study.analysed == study.changes
-
-    eventually(has_outcome, 1800)
-    if (outcome := store.ledger.study(key_of(uid)).outcome) != "complete":
+    eventually(lambda: store.studies.get(key_of(uid)).state in OUTCOMES, 1800)
+    if (outcome := store.studies.get(key_of(uid)).state) != State.COMPLETE:
         raise RuntimeError(f"The study ended as {outcome}.")
 
 

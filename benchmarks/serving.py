@@ -69,7 +69,7 @@ def round_trips(core: Copies, whole: Copies, scratch: Path) -> Iterator[Row]:
             uid, files = _fresh(copies, scratch)
             _push(files, node.port, nodelay=False)
             waits_s.append(seconds(_await_delivery, store, uid) - QUIET_S)
-            results = store.spool.results(store.ledger.study(key_of(uid)).results)
+            results = store.spool.results(store.studies.get(key_of(uid)).results_folder)
             assert results
             analyses_s[copies].append(
                 json.loads((results / RECORD).read_text())["timings_s"]["total"]

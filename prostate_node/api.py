@@ -124,7 +124,10 @@ def _run(
         sources = [frame.file for frame in findings.t2.frames]
     except Declined as reason:
         findings, record = None, declined_record(str(reason), models.version)
-        awaited = study and (isinstance(reason, DeclinedProstate) or says_prostate(study))
+        # Once something has been sent, silence would leave that standing as the last word.
+        awaited = study and (
+            order.last_sent or isinstance(reason, DeclinedProstate) or says_prostate(study)
+        )
         sources = list(study.samples) if study and awaited else []
     analysed = perf_counter()
     header = copy_header(read_dataset(sources[0])) if sources else None

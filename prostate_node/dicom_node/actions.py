@@ -3,11 +3,11 @@
 import threading
 from dataclasses import dataclass
 
-from prostate_node.dicom_node.duties.retention import purge
+from prostate_node.dicom_node.duties.retention import delete_study
+from prostate_node.dicom_node.lifecycle import DeleteRequested, RunRequested, SendRequested
+from prostate_node.dicom_node.series_choice import check_choice
 from prostate_node.dicom_node.settings import Route
-from prostate_node.dicom_node.state.purges import ON_REQUEST
 from prostate_node.dicom_node.state.store import Store
-from prostate_node.pipeline.choice import SeriesChoice
 from prostate_node.pipeline.errors import UsageError
 from prostate_node.reporting.order import Order
 
@@ -20,24 +20,37 @@ class Admin:
     def record(self, event: str, **facts: object) -> None:
         self.store.audit.record(event, user=self.name, **facts)
 
-    def retry(self, study: str, choice: SeriesChoice | None, psa_ng_ml: float | None) -> None:
-        self.store.ledger.ask_again(study, choice, Order(psa_ng_ml).psa_ng_ml)
-        self.record("retry", study=study, with_psa=psa_ng_ml is not None)
-        with_psa = " with a PSA" * (psa_ng_ml is not None)
-        self.store.timeline.note(study, f"{self.name} had it run again{with_psa}")
+    def retry(self, key: str, request: RunRequested) -> None:
+        Order(request.psa_ng_ml)  # It refuses what cannot be a PSA.
+        study, has_psa = self.store.studies.get(key), request.psa_ng_ml is not None
+        if request.choice:
+            check_choice(request.choice, study.choice, self.store.spool.images(key))
+        self.store.studies.apply(key, request)
+        self.record("retry", study=key, with_psa=has_psa)
+        told = f"{self.name} had it run again"
+        if has_psa:
+            told += " with a PSA"
+        elif request.removes_psa and study.psa_ng_ml is not None:
+            told += " without its PSA"
+        self.store.timeline.note(key, told)
 
-    def resend(self, study: str, route: Route) -> None:
-        row = self.store.ledger.study(study)
-        if not any(map(route.wants, files := self.store.spool.dicom_results(row.results))):
+    def resend(self, key: str, route: Route) -> None:
+        study = self.store.studies.get(key)
+        files = self.store.spool.dicom_results(study.results_folder)
+        if not (study.results_folder and any(map(route.wants, files))):
             raise UsageError(f"This study has no results of the kinds that {route.name} takes.")
-        self.store.outbox.add(row, files, route)
-        self.record("resend", study=study, destination=route.name)
-        self.store.timeline.note(study, f"{self.name} had it sent to {route.name}")
+        if self.store.outbox.has_rival(study, route):
+            raise UsageError(
+                f"{route.name} gets its results for this Study Instance UID from another study "
+                "on this node, and an upload must not change them. Search for the UID to find it."
+            )
+        self.store.studies.apply(key, SendRequested(route.name, study.results_folder, files))
+        self.record("resend", study=key, destination=route.name)
+        self.store.timeline.note(key, f"{self.name} had it sent to {route.name}")
 
-    def delete(self, study: str, filing: threading.Lock) -> None:
-        if not purge(self.store, filing, self.store.ledger.study(study).key, ON_REQUEST):
-            raise UsageError("It is being analysed. Delete it when that has ended.")
-        self.record("delete", study=study)
+    def delete(self, key: str, filing: threading.Lock) -> None:
+        delete_study(self.store, filing, key, DeleteRequested())
+        self.record("delete", study=key)
         self.store.database.erase_deleted()
 
     def discard(self, destination: str) -> int:

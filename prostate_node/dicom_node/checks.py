@@ -1,5 +1,6 @@
 """What `prostate-node check` tests. Each failure says how to mend it."""
 
+import os
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import closing
@@ -14,8 +15,9 @@ from prostate_node.dicom_node.network.addresses import bind, is_loopback
 from prostate_node.dicom_node.network.probe import probe
 from prostate_node.dicom_node.network.tls import client_context
 from prostate_node.dicom_node.settings import Destination, Settings, Source, Tls
-from prostate_node.dicom_node.state.database import Database
+from prostate_node.dicom_node.state.database import LOST, Database, check_file
 from prostate_node.dicom_node.state.spool import Spool
+from prostate_node.dicom_node.state.sqlite_files import why_damaged
 from prostate_node.pipeline.errors import UsageError
 
 Verdict = tuple[Literal["ok", "note", "FAILED"], str]
@@ -37,8 +39,7 @@ def _checks(settings: Settings) -> Iterator[tuple[str, Callable[[], Verdict]]]:
     peers |= {f"destination {each.name}": each for each in settings.destinations}
     peers |= {f"source {each.name}": each for each in settings.sources}
     yield "disk", partial(_disk, settings)
-    if settings.database_url:
-        yield "database", partial(_database, settings)
+    yield "database", partial(_postgresql if settings.database_url else _sqlite, settings)
     yield "listener", partial(_port, settings, "listener", listener.host, listener.port)
     if console.enabled:
         yield "console", partial(_port, settings, "console", console.host, console.port)
@@ -65,11 +66,31 @@ def _disk(settings: Settings) -> Verdict:
         raise UsageError(f"{existing} cannot be written: {error.strerror}. {advice}") from error
     free = f"{(free_gb := shutil.disk_usage(existing).free / 1e9):.1f} GB free for {folder}"
     if Spool(existing, settings.limits.free_disk_mb).is_full():
-        raise UsageError(f"{free}, so images are refused. Make room, or lower retention.days.")
+        inodes = f"{os.statvfs(existing).f_favail:,} inodes"
+        raise UsageError(
+            f"{free}, and {inodes}, so images are refused. Make room, or lower retention.days."
+        )
+    if (folder / "images").exists() and (why := Spool(folder).why_unwritable()):
+        raise UsageError(why)
     return ("ok", free) if free_gb > ROOMY_GB else ("note", f"{free}. A study takes 50 to 500 MB.")
 
 
-def _database(settings: Settings) -> Verdict:
+def _sqlite(settings: Settings) -> Verdict:
+    """It is only read, so that a check neither makes nor migrates it."""
+    folder = settings.data_dir
+    check_file(folder)
+    if (folder / "folder.id").exists():
+        raise UsageError(f"{folder} goes with PostgreSQL: set database_url.")
+    if not ((folder / "node.db").exists() and (folder / "node.db").stat().st_size):
+        if Spool(folder).studies() or Spool(folder).is_owned():
+            raise UsageError(LOST)
+        return "ok", "SQLite; the node makes it at its first start"
+    if (folder / "jobs.db").exists() and why_damaged(folder / "jobs.db"):
+        return "note", "jobs.db is damaged. The node makes it anew, and loses no study."
+    return "ok", "SQLite, and it is whole"
+
+
+def _postgresql(settings: Settings) -> Verdict:
     with closing(Database(settings.data_dir, settings.database_url)) as database:
         if database.folder_id():
             database.check_folder()

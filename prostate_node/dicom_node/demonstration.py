@@ -13,6 +13,7 @@ from tempfile import TemporaryDirectory
 import pydicom
 from pydicom.dataset import Dataset
 
+from prostate_node.dicom_node.lifecycle import OUTCOMES, State, Study
 from prostate_node.dicom_node.network.dimse import DimseRemote
 from prostate_node.dicom_node.network.listener import Listener
 from prostate_node.dicom_node.network.received import Keep, Received
@@ -26,8 +27,6 @@ from prostate_node.dicom_node.settings import (
     StudySettings,
 )
 from prostate_node.dicom_node.state.store import Store
-from prostate_node.dicom_node.state.tables import StudyRow
-from prostate_node.dicom_node.work.messages import FAILED
 from prostate_node.pipeline.dicom.files import open_files, read_datasets
 from prostate_node.pipeline.dicom.frames import MR_CLASSES
 from prostate_node.pipeline.errors import UsageError
@@ -95,24 +94,24 @@ def _listener(title: str, *, caller: str) -> ListenerSettings:
     )
 
 
-def _wait_until_done(store: Store, limit: int) -> list[StudyRow]:
-    def done(study: StudyRow) -> bool:
+def _wait_until_done(store: Store, limit: int) -> list[Study]:
+    def done(study: Study) -> bool:
         tried = all(row.attempts or row.error for row in store.outbox.of(study.key))
-        return study.analysed == study.changes and tried
+        return study.state in OUTCOMES and tried
 
     while True:
-        studies = store.ledger.latest(limit)
+        studies = store.studies.latest(limit)
         if all(map(done, studies)):
             return list(studies)
         time.sleep(0.1)
 
 
-def _collect(study: StudyRow, data_dir: Path, out: Path, inbox: list[Received]) -> RoundTrip:
-    if not study.results or study.outcome == FAILED:
+def _collect(study: Study, data_dir: Path, out: Path, inbox: list[Received]) -> RoundTrip:
+    if not study.results_folder or study.state == State.FAILED:
         raise RuntimeError(study.reason)
     folder = out / study.key
     clear_results(folder)
-    shutil.copytree(data_dir / study.results, folder, dirs_exist_ok=True)
+    shutil.copytree(data_dir / study.results_folder, folder, dirs_exist_ok=True)
     files = (BytesIO(b"".join(sent.file)) for sent in inbox if sent.study == study.key)
     returned = list(map(pydicom.dcmread, files))
     return RoundTrip(folder, json.loads((folder / RECORD).read_text()), returned)

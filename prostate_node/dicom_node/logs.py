@@ -65,7 +65,7 @@ class _NoRepeats(logging.Filter):
     def filter(self, record: logging.LogRecord) -> bool:
         if record.levelno < logging.WARNING:
             return True
-        if record.created > self._since + REPEAT_AFTER_S:
+        if abs(record.created - self._since) > REPEAT_AFTER_S:
             self._seen, self._since = set(), record.created
         fault = (record.msg, record.exc_info[0]) if record.exc_info else record.getMessage()
         is_new = fault not in self._seen

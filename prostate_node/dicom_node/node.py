@@ -12,14 +12,20 @@ from uuid import uuid4
 
 from prostate_node.dicom_node.config.live import LiveSettings
 from prostate_node.dicom_node.duties import retention
+from prostate_node.dicom_node.duties.clock import ClockWatcher, restart_studies, restart_waits
 from prostate_node.dicom_node.duties.couriers import Couriers
 from prostate_node.dicom_node.duties.delivery import note_commitment
 from prostate_node.dicom_node.duties.dispatch import Dispatcher
 from prostate_node.dicom_node.duties.intake import Intake
+from prostate_node.dicom_node.duties.merges import MergeWatcher
 from prostate_node.dicom_node.duties.pulling import Puller
+from prostate_node.dicom_node.duties.recovery import recover
+from prostate_node.dicom_node.duties.routing import publish_routes
+from prostate_node.dicom_node.health import Health
 from prostate_node.dicom_node.network.connect import connect
 from prostate_node.dicom_node.network.listener import Listener
 from prostate_node.dicom_node.settings import Settings
+from prostate_node.dicom_node.state.database import check_file
 from prostate_node.dicom_node.state.spool import Spool
 from prostate_node.dicom_node.state.store import Store
 from prostate_node.dicom_node.timers import Timer, running_timers
@@ -37,6 +43,7 @@ class Node:
     store: Store
     intake: Intake
     listener: Listener
+    health: Health
 
 
 @contextmanager
@@ -47,33 +54,44 @@ def running_node(settings: Settings, file: Path | None = None) -> Iterator[Node]
     """
     with ExitStack() as parts:
         parts.enter_context(Spool(settings.data_dir).owned())
-        store = parts.enter_context(closing(Store(settings)))
+        if not settings.database_url:
+            check_file(settings.data_dir)
+        store, quiet_s = parts.enter_context(closing(Store(settings))), settings.studies.quiet_s
         store.database.adopt_folder()
-        store.ledger.resume(settings.studies.quiet_s)
         live = LiveSettings(settings, file)
-        live.follow(lambda current: store.policies.publish(current.policy))
+        live.follow(partial(publish_routes, store))
+        recover(store)
+        restart_waits(store, quiet_s)
         live.follow(parts.enter_context(closing(Couriers(store))).employ)
         jobs = parts.enter_context(working(settings, store, "node"))
 
-        intake = Intake(settings, store.spool, store.ledger)
+        intake = Intake(settings, store.spool, store.studies)
         listener = parts.enter_context(closing(_listen(live, store, intake)))
         # Again, as loading the models took a while, in which no sender could get in.
-        store.ledger.resume(settings.studies.quiet_s)
+        restart_studies(store, quiet_s)
         pullers = parts.enter_context(_pulling(settings, store, intake, listener))
 
         def in_transit() -> set[str]:
             return listener.studies_in_transit().union(*(each.in_transit for each in pullers))
 
-        dispatcher = Dispatcher(settings.studies, store.ledger, jobs, in_transit)
+        dispatcher = Dispatcher(settings.studies, store.studies, jobs, in_transit, intake.filing)
+        health = Health(store, intake)
         sweep = partial(retention.sweep, settings.retention, store, intake.filing)
-        timers = [Timer(dispatcher.run), Timer(sweep, retention.sweep_every_s(settings.retention))]
-        parts.enter_context(running_timers([*timers, Timer(live.watch, 1)]))
+        timers = [
+            Timer(dispatcher.run),
+            Timer(sweep, retention.sweep_every_s(settings.retention)),
+            Timer(live.watch, 1),
+            Timer(MergeWatcher(store, lambda: live.current).run, 1),
+            Timer(ClockWatcher(store, quiet_s).run, 1),
+            Timer(health.watch, 2),
+        ]
+        parts.enter_context(running_timers(timers))
 
         store.audit.record("node started")
         parts.callback(store.audit.record, "node stopping")
         title, host = settings.listener.ae_title, settings.listener.host
         log.info("%s is listening on %s:%d", title, host, listener.port)
-        yield Node(live, store, intake, listener)
+        yield Node(live, store, intake, listener, health)
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import asdict
 from datetime import datetime
 from itertools import groupby
 from pathlib import Path
@@ -9,8 +10,10 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from prostate_node.dicom_node.lifecycle import State, Study
 from prostate_node.dicom_node.state.store import Store
-from prostate_node.dicom_node.state.tables import OutboxRow, StudyRow
+from prostate_node.dicom_node.state.tables import OutboxRow
+from prostate_node.pipeline.choice import AUTOMATIC
 from prostate_node.reporting.names import LESIONS, OVERLAY, PDF, RECORD, UNASSESSED, ZONES
 
 DOWNLOADS = (PDF, RECORD, ZONES, LESIONS, UNASSESSED)
@@ -40,7 +43,7 @@ class StudySummary(BaseModel):
     key: str
     state: str
     remarks: list[str]
-    """What it is waiting for, or why it was declined."""
+    """What it is waiting for, why it was declined, or what has been withdrawn."""
     received_at: datetime
     identity: Identity
     deliveries: list[Delivery]
@@ -60,7 +63,7 @@ class StudyDetail(StudySummary):
     timeline: list[Event]
 
 
-def summarise(store: Store, studies: Sequence[StudyRow]) -> list[StudySummary]:
+def summarise(store: Store, studies: Sequence[Study]) -> list[StudySummary]:
     outbox: dict[str, list[OutboxRow]] = {study.key: [] for study in studies}
     for row in store.outbox.of(*outbox):
         outbox[row.study].append(row)
@@ -69,18 +72,18 @@ def summarise(store: Store, studies: Sequence[StudyRow]) -> list[StudySummary]:
 
 
 def detail(store: Store, key: str) -> StudyDetail:
-    study = store.ledger.study(key)
-    results = store.spool.results(study.results)
+    study = store.studies.get(key)
+    results = store.spool.results(study.results_folder)
     findings, slices = results and _read_json(results / RECORD), overlay_slices(results)
     events = [(event.at, event.text) for event in store.timeline.of(key)]
     if study.senders and study.entered_at:
         events += [(study.entered_at, "first seen"), (study.changed_at, "last image received")]
     return StudyDetail(
         **dict(*summarise(store, [study])),
-        senders=study.senders,
-        has_images=bool(study.changes) and not study.purged,
+        senders=list(study.senders),
+        has_images=study.images > 0,
         psa_ng_ml=study.psa_ng_ml,
-        choice=study.choice,
+        choice={} if study.choice == AUTOMATIC else asdict(study.choice),
         series=_read_json(store.spool.series_table(key)) or [],
         findings=findings,
         slices=len(slices),
@@ -105,12 +108,13 @@ def _first_slice(findings: Any, count: int) -> int:
     return (count + 1) // 2
 
 
-def _summary(study: StudyRow, outbox: list[OutboxRow], pull_error: str | None) -> StudySummary:
+def _summary(study: Study, outbox: list[OutboxRow], pull_error: str | None) -> StudySummary:
+    reason = study.reason
+    if reason and study.due_at:
+        reason += f" It waits until {local_time(study.due_at):%H:%M}."
     remarks = [
-        study.reason if study.state == study.outcome else None,
-        f"{study.waiting_for} It waits until {local_time(study.due_at):%H:%M}."
-        if study.waiting_for and study.due_at
-        else None,
+        reason if study.state != State.ANALYSING else None,
+        study.warning,
         pull_error,
         "Its images and results have been deleted." if study.purged else None,
     ]

@@ -25,12 +25,11 @@ from pydantic_settings import (
     SettingsConfigDict,
 )
 
+from prostate_node.dicom_node.lifecycle import UPLOAD
 from prostate_node.pipeline.choice import AUTOMATIC, SeriesChoice
 from prostate_node.pipeline.completeness import Completeness
-from prostate_node.reporting.names import DEFAULT_KINDS, WITHDRAWAL, Kind, series_of
+from prostate_node.reporting.names import DEFAULT_KINDS, Kind, is_withdrawal, series_of
 
-UPLOAD = "(console upload)"
-"""The sender of a study that came as a zip."""
 home = ContextVar("home", default=Path())
 """The folder that paths are relative to."""
 
@@ -111,11 +110,6 @@ class StudySettings(Section):
         waits = (self.deadline_s, self.substitutes_s, self.quiet_s)
         return max(waits[completeness], self.quiet_s)
 
-    def least_after(self, quiet_s: float) -> Completeness:
-        """The longer a study has been quiet, the less is asked of it."""
-        enough = (each for each in Completeness if quiet_s >= self.wait_s(each))
-        return min(enough, default=Completeness.WHOLE)
-
 
 class Limits(Section):
     associations: int = Field(64, ge=1, le=500)
@@ -179,8 +173,7 @@ class Route(Section):
 
     def wants(self, file: str) -> bool:
         path = PurePath(file)
-        is_note = path.name.startswith(WITHDRAWAL.stem)
-        return is_note or series_of(path).kind in (None, *self.results)
+        return is_withdrawal(path) or series_of(path).kind in (None, *self.results)
 
 
 class Destination(Peer, Route):

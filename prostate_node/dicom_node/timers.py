@@ -1,10 +1,11 @@
 """Run duties at intervals. Their state is in the database, so a missed tick loses nothing."""
 
 import logging
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from apscheduler.executors.pool import ThreadPoolExecutor
 from apscheduler.schedulers.background import BackgroundScheduler
@@ -31,8 +32,22 @@ def running_timers(timers: Sequence[Timer]) -> Iterator[None]:
     for timer in timers:
         now = datetime.now(UTC)
         scheduler.add_job(timer.duty, "interval", seconds=timer.every_s, next_run_time=now)
+    stopped = threading.Event()
+    watcher = threading.Thread(target=_follow_clock, args=[scheduler, stopped], daemon=True)
     scheduler.start()
+    watcher.start()
     try:
         yield
     finally:
+        stopped.set()
+        watcher.join()
         scheduler.shutdown()
+
+
+def _follow_clock(scheduler: BackgroundScheduler, stopped: threading.Event) -> None:
+    """APScheduler goes by the time of day, and would stand still after the clock is set back."""
+    while not stopped.wait(1):
+        for job in scheduler.get_jobs():
+            now = datetime.now(UTC)
+            if job.next_run_time > now + job.trigger.interval + timedelta(seconds=1):
+                job.modify(next_run_time=now)

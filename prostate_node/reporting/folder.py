@@ -12,10 +12,11 @@ from prostate_node.pipeline.itk import write_volume
 from prostate_node.reporting import names
 from prostate_node.reporting.captures import make_capture, make_document
 from prostate_node.reporting.names import Kind, Record, Series
+from prostate_node.reporting.notices import make_not_analysed
 from prostate_node.reporting.objects import Maker
 from prostate_node.reporting.order import Order
 from prostate_node.reporting.pdf import as_picture, make_pdf
-from prostate_node.reporting.picture import draw_not_analysed, draw_overview, draw_slice
+from prostate_node.reporting.picture import draw_overview, draw_slice
 from prostate_node.reporting.record import analysis_id
 from prostate_node.reporting.revision import next_revision
 from prostate_node.reporting.rtstruct import make_structures
@@ -41,8 +42,7 @@ def write_results(
         record["overlay_t2_slices"] = views.slices
         _write_findings(findings, record, views, folder, maker, order.also)
     elif maker:  # So that silence is never read as a negative.
-        notice = make_capture(draw_not_analysed(record), names.NOT_ANALYSED, 1, maker)
-        _save(notice, names.NOT_ANALYSED, folder, maker)
+        _save(make_not_analysed(record["reason"], maker), names.NOT_ANALYSED, folder, maker)
     return record
 
 

@@ -57,6 +57,7 @@ MAP = Series("map", 9008, "suspicion map", f"{STORAGE}.30", Kind.MAP)
 NOT_ANALYSED = Series("not-analysed", 9009, "NOT ANALYSED", f"{STORAGE}.7", None)
 WITHDRAWAL = Series("withdrawal", 9010, "withdrawal", f"{STORAGE}.88.59", None)
 UNASSESSED_SEG = Series("unassessed", 9011, "not assessed", f"{STORAGE}.66.4", Kind.SEG)
+WITHDRAWN = Series("withdrawn", 9012, "WITHDRAWN", f"{STORAGE}.7", None)
 # In the order to send them: a report after the segmentations that it cites.
 RESULTS = (
     GLAND_SEG,
@@ -78,6 +79,11 @@ def dicom_files(folder: Path) -> list[Path]:
 
 def series_of(file: PurePath) -> Series:
     return next(series for series in RESULTS if file.match(series.pattern))
+
+
+def is_withdrawal(file: PurePath) -> bool:
+    """Whether it takes results back: as a rejection note, or as an image that says so."""
+    return file.name.startswith((WITHDRAWAL.stem, WITHDRAWN.stem))
 
 
 def clear_results(folder: Path) -> None:

@@ -11,7 +11,7 @@ from pydicom.uid import ExplicitVRLittleEndian
 
 from prostate_node import PRODUCT, __version__
 from prostate_node.reporting.names import DOCUMENT, RTSTRUCT, SR, Series
-from prostate_node.reporting.revision import Reference, Revision
+from prostate_node.reporting.revision import SERIES_PREFIX, Reference, Revision
 
 # The attribute behind each of highdicom's arguments.
 KEYWORDS = {
@@ -72,7 +72,7 @@ class Maker:
         """As highdicom takes them."""
         # Viewers cut a description short, so what must not be missed comes first.
         revision = f"rev {self.revision.number}" if self.revision.number > 1 else None
-        title = " ".join(filter(None, ["Prostate AI", revision, self.outcome_tag, series.title]))
+        title = " ".join(filter(None, [SERIES_PREFIX, revision, self.outcome_tag, series.title]))
         models = [f"models {self.bundle_version}"] if self.bundle_version else []
         return {
             "series_instance_uid": self.revision.uid(series.stem),

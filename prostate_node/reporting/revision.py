@@ -1,6 +1,7 @@
 """Which of a study's results these are. The same analysis gets the same UIDs; another, new ones."""
 
 import json
+import re
 from dataclasses import asdict, dataclass
 from datetime import datetime
 from pathlib import Path
@@ -11,7 +12,9 @@ from pydicom.dataset import Dataset
 from pydicom.errors import InvalidDicomError
 from pydicom.uid import UID, generate_uid
 
-from prostate_node.reporting.names import RECORD, Record, dicom_files, series_of
+from prostate_node.reporting.names import RECORD, RESULTS, Record, dicom_files, series_of
+
+SERIES_PREFIX = "Prostate AI"
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,11 @@ class Revision:
     def uid(self, *name: object) -> UID:
         return generate_uid(entropy_srcs=[repr((self.analysis_id, self.number, name))])
 
+    @property
+    def series_uids(self) -> set[str]:
+        """Of every series that it may have."""
+        return {self.uid(series.stem) for series in RESULTS}
+
     def as_record(self) -> Record:
         return {
             "analysis_id": self.analysis_id,
@@ -50,22 +58,38 @@ class Revision:
         }
 
 
+def revision_in(folder: Path) -> Revision | None:
+    """None if the folder has no whole results."""
+    try:
+        record = json.loads((folder / RECORD).read_bytes())
+        replaced = tuple(Reference(**reference) for reference in record["replaces"])
+        issued_at = datetime.fromisoformat(record["issued_at"])
+        return Revision(record["analysis_id"], record["revision"], issued_at, replaced)
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+
+
+def revision_described(series_description: str) -> int | None:
+    """The revision that a series of ours belongs to, or None for anyone else's series."""
+    if not series_description.startswith(SERIES_PREFIX):
+        return None
+    numbered = re.search(r"\brev (\d{1,6})\b", series_description)
+    return int(numbered[1]) if numbered else 1
+
+
 def next_revision(analysis_id: str, earlier: Path, last_sent: int) -> Revision:
     """After the results in `earlier` or, where those are gone, after revision `last_sent`."""
     now = datetime.now().astimezone()
     try:
-        record = json.loads((earlier / RECORD).read_bytes())
-        objects = _first_of_each_series(earlier)
+        last, objects = revision_in(earlier), _first_of_each_series(earlier)
     except (OSError, ValueError, InvalidDicomError):
-        record = None
-    if not record:
+        last = None
+    if not last:
         return Revision(analysis_id, last_sent + 1, now)
-    number = record.get("revision", 1)
-    replaced = tuple(Reference(**reference) for reference in record.get("replaces", []))
-    if record.get("analysis_id") == analysis_id:
-        return Revision(analysis_id, number, datetime.fromisoformat(record["issued_at"]), replaced)
+    if last.analysis_id == analysis_id:
+        return last
     # A revision that made no DICOM object was never seen, and leaves its number free.
-    return Revision(analysis_id, number + bool(objects), now, objects or replaced)
+    return Revision(analysis_id, last.number + bool(objects), now, objects or last.replaces)
 
 
 def _first_of_each_series(folder: Path) -> tuple[Reference, ...]:

@@ -1,10 +1,9 @@
 """T2, ADC and high-b around the gland, slice by slice, with contours."""
 
 from collections import defaultdict
-from functools import cache, lru_cache
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image
 from scipy import ndimage
 
 from prostate_node.pipeline.findings import Findings, Outcome
@@ -13,6 +12,7 @@ from prostate_node.pipeline.models.preprocessing import STANDARD_B_VALUE, Zone
 from prostate_node.pipeline.resampling import resample
 from prostate_node.pipeline.words import listed
 from prostate_node.reporting import wording
+from prostate_node.reporting.lettering import write
 from prostate_node.reporting.names import Record
 
 PANEL_PIXELS = 320
@@ -135,32 +135,3 @@ def _outlined(grey: Image.Image, outlines: list[Outline]) -> Image.Image:
     for outline, colour in outlines:
         panel.paste(colour, mask=Image.fromarray(outline))
     return panel
-
-
-def write(
-    image: Image.Image,
-    at: tuple[int, int],
-    text: str,
-    anchor: str,
-    *,
-    size: int = 15,
-    colour: str = "white",
-) -> None:
-    lettering, (left, top) = _lettering(text, anchor, size, colour)
-    image.paste(lettering, (at[0] + left, at[1] + top), lettering)
-
-
-@lru_cache(maxsize=64)
-def _lettering(
-    text: str, anchor: str, size: int, colour: str
-) -> tuple[Image.Image, tuple[int, int]]:
-    """Outlined letters are slow to draw, and each slice of an overlay repeats them."""
-    font = _font(size)
-    left, top, right, bottom = map(int, font.getbbox(text, anchor=anchor, stroke_width=1))
-    lettering = Image.new("RGBA", (right - left, bottom - top))
-    draw = ImageDraw.Draw(lettering)
-    draw.text((-left, -top), text, colour, font, anchor, stroke_width=1, stroke_fill="black")
-    return lettering, (left, top)
-
-
-_font = cache(ImageFont.load_default)

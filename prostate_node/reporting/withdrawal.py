@@ -1,4 +1,4 @@
-"""An IOCM rejection note, which asks an archive to hide results that newer ones have replaced."""
+"""An IOCM rejection note, which asks an archive to hide some of our results."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -7,16 +7,18 @@ from pydicom.dataset import Dataset
 from pydicom.sr.coding import Code
 from pydicom.uid import KeyObjectSelectionDocumentStorage
 
+from prostate_node.reporting.causes import Cause
 from prostate_node.reporting.header import copy_header
 from prostate_node.reporting.names import WITHDRAWAL
 from prostate_node.reporting.objects import Maker, citation, coded, evidence, item
 from prostate_node.reporting.revision import Reference, Revision
 
-REJECTED = Code("113001", "DCM", "Rejected for Quality Reasons")
+QUALITY = Code("113001", "DCM", "Rejected for Quality Reasons")
+PATIENT_SAFETY = Code("113037", "DCM", "Rejected for Patient Safety Reasons")
 DESCRIPTION = Code("113012", "DCM", "Key Object Description")
 
 
-def make_withdrawal(results: Sequence[Dataset]) -> Dataset:
+def make_withdrawal(results: Sequence[Dataset], cause: Cause) -> Dataset:
     """A Key Object Selection (TID 2010) of these objects of ours, which are all of one study."""
     objects = {
         Reference.to(result): "IMAGE" if "Rows" in result else "COMPOSITE" for result in results
@@ -27,7 +29,7 @@ def make_withdrawal(results: Sequence[Dataset]) -> Dataset:
         RelationshipType="CONTAINS",
         ValueType="TEXT",
         ConceptNameCodeSequence=coded(DESCRIPTION),
-        TextValue="Replaced by a newer analysis.",
+        TextValue=cause.sentence,
     )
     chosen = [
         item(
@@ -44,7 +46,7 @@ def make_withdrawal(results: Sequence[Dataset]) -> Dataset:
         ReferencedPerformedProcedureStepSequence=[],
         CurrentRequestedProcedureEvidenceSequence=evidence(header.StudyInstanceUID, objects),
         ValueType="CONTAINER",
-        ConceptNameCodeSequence=coded(REJECTED),
+        ConceptNameCodeSequence=coded(PATIENT_SAFETY if cause.doubts_patient else QUALITY),
         ContinuityOfContent="SEPARATE",
         ContentTemplateSequence=[item(MappingResource="DCMR", TemplateIdentifier="2010")],
         ContentSequence=[why, *chosen],

@@ -76,6 +76,11 @@ def image_name(record: Record, t2_slice: int, image_number: int | None) -> str:
     return f"T2 {image}" if series is None else f"T2 series {series}, {image}"
 
 
+def footer(bundle_version: str | None, revision: int) -> str:
+    made = f"Models {bundle_version}, revision" if bundle_version else "Revision"
+    return f"{RESEARCH_USE} {made} {revision}."
+
+
 def headline(record: Record) -> str:
     """Never says "no cancer", and never lets "not assessed" pass for "none marked"."""
     count = len(record["lesions"])

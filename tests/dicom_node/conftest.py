@@ -1,4 +1,5 @@
 from contextlib import ExitStack, closing
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -9,6 +10,7 @@ from prostate_node.dicom_node.network.listener import Listener
 from prostate_node.dicom_node.settings import Settings
 from prostate_node.dicom_node.state.spool import Spool
 from prostate_node.dicom_node.state.store import Store
+from prostate_node.pipeline.models.bundle import load_bundle
 from tests.support.nodes import NodeProcess, light_bundle
 from tests.support.peers import LOOPBACK, Orthanc, PostgreSQL
 
@@ -52,6 +54,11 @@ def light(tmp_path_factory):
     return str(light_bundle(tmp_path_factory.mktemp("light") / "bundle"))
 
 
+@pytest.fixture(scope="session")
+def light_models(light):
+    return load_bundle(Path(light))
+
+
 @pytest.fixture
 def clock():
     return SimpleNamespace(now=1_000_000_000.0)
@@ -83,7 +90,7 @@ def listen(configure, store, cleanup):
         listener = Listener(
             settings.listener,
             settings.limits,
-            Intake(settings, spool, store.ledger).keep,
+            Intake(settings, spool, store.studies).keep,
             audit=store.audit.record,
             on_commitment=on_commitment,
         )

@@ -14,6 +14,7 @@ from itertools import chain
 
 import pytest
 
+from prostate_node.dicom_node.lifecycle import OUTCOMES
 from prostate_node.pipeline.keys import key_of
 from tests.support.nodes import FULL_SET, Copies, WorkerProcess
 from tests.support.peers import eventually
@@ -44,15 +45,15 @@ class Run:
         self.acknowledged.append(key_of(self.copies.uid(number)))
 
     def is_delivered(self, study):
-        row, outbox = self.store.ledger.study(study), self.store.outbox.of(study)
-        return row.analysed == row.changes and all(each.due_at is None for each in outbox)
+        row, outbox = self.store.studies.get(study), self.store.outbox.of(study)
+        return row.state in OUTCOMES and all(each.due_at is None for each in outbox)
 
     def is_in(self, phase, study):
         if phase == "receiving":
             return len(self.store.spool.images(study)) > 10
         if phase == "analysis":
             return study in self.acknowledged and any(
-                r.key == study for r in self.store.ledger.busy()
+                r.key == study for r in self.store.studies.with_jobs()
             )
         return any(row.due_at is None for row in self.store.outbox.of(study))
 
@@ -128,6 +129,6 @@ def test_every_acknowledged_study_gets_one_set_of_results(
         series.sort(key=lambda each: each["MainDicomTags"]["SeriesNumber"])
         assert [each["MainDicomTags"]["Modality"] for each in series] == FULL_SET
         assert sum(len(each["Instances"]) for each in series) == len(run.store.outbox.of(key))
-        row = run.store.ledger.study(key)
+        row = run.store.studies.get(key)
         assert (row.state, row.revision) == ("complete", 1)
         assert len(run.store.spool.images(key)) == len(images)

@@ -90,7 +90,7 @@ def test_a_copy_with_a_signal_void_comes_back_limited_and_ohif_shows_where(
     results = orthanc.await_results(6, study)
     assert all("LIMITED" in result.SeriesDescription for result in results)
     with node.store() as store:
-        assert store.ledger.study(key_of(images[0].StudyInstanceUID)).state == "limited"
+        assert store.studies.get(key_of(images[0].StudyInstanceUID)).state == "limited"
     with ohif_showing(orthanc, images[0].StudyInstanceUID) as page:
         page.dblclick("text=Prostate AI LIMITED report")
         await_drawn(page, ".svg-layer >> text=LIMITED: Not assessed")
@@ -148,7 +148,7 @@ def test_one_node_through_a_pull_a_full_disk_late_images_a_psa_and_sigterm(
         command(node, "discard", "dead")
 
     command(node, "retry", uid, "--psa", 6.5)
-    eventually(lambda: node.analyser().status() == "running" and store.ledger.busy())
+    eventually(lambda: node.analyser().status() == "running" and store.studies.with_jobs())
     node.process.send_signal(signal.SIGTERM)
     assert node.process.wait(60) == 0
     latest = [r for r in orthanc.results() if "rev 3 report" in r.SeriesDescription]

@@ -2,6 +2,7 @@
 
 import copy
 import shutil
+from io import BytesIO
 
 import highdicom as hd
 import numpy as np
@@ -24,6 +25,11 @@ def save(images, folder):
     for number, image in enumerate(images):
         image.save_as(folder / f"{number:04}.dcm", enforce_file_format=True)
     return folder
+
+
+def encoded(image):
+    image.save_as(file := BytesIO(), enforce_file_format=True)
+    return file.getvalue()
 
 
 def as_study(images, folder):

@@ -18,6 +18,7 @@ from prostate_node.dicom_node.settings import Limits, Peer
 from prostate_node.dicom_node.state.store import Store
 from prostate_node.pipeline.keys import key_of
 from prostate_node.pipeline.models.manifest import MANIFEST, STARTER
+from tests.support.dicom import encoded
 from tests.support.peers import COMMAND, LOOPBACK, Process, dcmtk, free_port
 
 FULL_SET = ["SEG", "SEG", "SEG", "SR", "OT", "DOC"]
@@ -121,10 +122,9 @@ def send(images, port, **options):
 
 def spool_images(images, store, settings, sender="PACS"):
     """Hand images to a node's intake without a network. Returns their study's key."""
-    intake = Intake(settings, store.spool, store.ledger)
+    intake = Intake(settings, store.spool, store.studies)
     for image in images:
-        image.save_as(file := BytesIO(), enforce_file_format=True)
-        intake.keep(describe(sender, file.getvalue()))
+        intake.keep(describe(sender, encoded(image)))
     return key_of(images[0].StudyInstanceUID)
 
 
@@ -135,9 +135,13 @@ def audited(store, event):
     return [entry for entry in map(json.loads, lines) if entry["event"] == event]
 
 
-def command(node, *arguments):
+def invoke(node, *arguments):
     """Run an admin's command in this process, which has already paid for the imports."""
     arguments = [*map(str, arguments), "--config", str(node.config)]
-    result = CliRunner().invoke(app, arguments, catch_exceptions=False)
+    return CliRunner().invoke(app, arguments, catch_exceptions=False)
+
+
+def command(node, *arguments):
+    result = invoke(node, *arguments)
     assert result.exit_code == 0, result.output
     return result.stdout

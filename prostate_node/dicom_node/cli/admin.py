@@ -28,14 +28,20 @@ def read_settings(config: Path) -> "Settings":
 
 @contextmanager
 def as_admin(settings: "Settings") -> Iterator["Admin"]:
+    from sqlalchemy.exc import DatabaseError
+
     from prostate_node.dicom_node.actions import Admin
+    from prostate_node.dicom_node.logs import name_error
     from prostate_node.dicom_node.state.store import Store
 
     if not settings.data_dir.is_dir():
         raise UsageError(f"{settings.data_dir} does not exist: the node has not run yet.")
     with closing(Store(settings)) as store:
-        store.database.check_folder()
-        yield Admin(_user(), store)
+        try:
+            store.database.check_folder()
+            yield Admin(_user(), store)
+        except DatabaseError as error:
+            raise UsageError(store.database.fault() or name_error(error)) from error
 
 
 def _user() -> str:

@@ -40,6 +40,7 @@ def pull(
     config: Config = NODE_TOML,
 ) -> None:
     """Find studies in a PACS, and have the node fetch and analyse them."""
+    from prostate_node.dicom_node.duties.pulling import request_pulls
     from prostate_node.dicom_node.network.connect import connect
     from prostate_node.dicom_node.network.remote import Failure
 
@@ -59,13 +60,11 @@ def pull(
         except Failure as error:
             typer.echo(f"Error: {origin.name} cannot be searched: {error}.", err=True)
             raise typer.Exit(1) from None
-        found = {study.uid: study.study_date for group in groups for study in group}
-        for uid, day in found.items():
-            typer.echo(f"{key_of(uid)}  {day}")
+        found = {study.uid: study for group in groups for study in group}
+        for uid, study in found.items():
+            typer.echo(f"{key_of(uid)}  {study.study_date}")
         if found and not dry_run:
-            admin.store.pulls.request(
-                origin.name, [(d, uid) for uid, d in found.items()], again=not since
-            )
+            request_pulls(admin.store, origin.name, found.values(), again=not since)
             admin.record("pull", source=origin.name, studies=[*map(key_of, found)])
             typer.echo(
                 f"The node will fetch these {len(found)}. `prostate-node studies` follows them."

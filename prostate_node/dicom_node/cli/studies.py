@@ -1,13 +1,14 @@
 """`prostate-node studies`, `retry` and `discard`."""
 
+from dataclasses import replace
 from typing import Annotated
 
 import typer
 
 from prostate_node.dicom_node.cli.admin import NODE_TOML, Config, as_admin, read_settings
 from prostate_node.dicom_node.cli.options import AdcSeries, HighBSeries, Psa, T2Series
-from prostate_node.pipeline.choice import AUTOMATIC, SeriesChoice
-from prostate_node.pipeline.keys import key_of
+from prostate_node.pipeline.choice import AUTOMATIC
+from prostate_node.pipeline.errors import UsageError
 from prostate_node.reporting.order import Order
 
 
@@ -20,7 +21,7 @@ def studies(
     from prostate_node.dicom_node.overview import summarise
 
     with as_admin(read_settings(config)) as admin:
-        latest = summarise(admin.store, admin.store.ledger.latest(limit))
+        latest = summarise(admin.store, admin.store.studies.latest(limit))
     for study in latest:
         say(f"{study.key}  {study.received_at:%Y-%m-%d %H:%M}  {study.state}", "bold")
         for remark in study.remarks:
@@ -37,16 +38,28 @@ def retry(
     t2_series: T2Series = None,
     adc_series: AdcSeries = None,
     high_b_series: HighBSeries = None,
+    automatic_series: Annotated[
+        bool, typer.Option("--automatic-series", help="Forget the series that were chosen before.")
+    ] = False,
     psa: Psa = None,
+    no_psa: Annotated[bool, typer.Option("--no-psa", help="Remove the study's PSA.")] = False,
 ) -> None:
-    """Have the node analyse a study now, as it stands, and send the results."""
-    key = key_of(study) if "." in study else study.lower()
+    """Have the node analyse a study now and send the results. What is not given stays as it was."""
     psa = Order(psa).psa_ng_ml  # A bad one is named before anything is opened.
-    choice = SeriesChoice(t2_series, adc_series, high_b_series)
+    if no_psa and psa is not None:
+        raise UsageError("Give --psa or --no-psa, but not both.")
+    numbers = {"t2": t2_series, "adc": adc_series, "high_b": high_b_series}
+    given = {role: number for role, number in numbers.items() if number is not None}
+
+    from prostate_node.dicom_node.lifecycle import RunRequested
+
     with as_admin(read_settings(config)) as admin:
-        # Giving only a PSA leaves the choice of series alone.
-        admin.retry(key, None if psa is not None and choice == AUTOMATIC else choice, psa)
-    typer.echo(f"Study {key} will be analysed again.")
+        found = admin.store.studies.named(study.strip())
+        choice = replace(AUTOMATIC if automatic_series else found.choice, **given)
+        admin.retry(
+            found.key, RunRequested(choice if given or automatic_series else None, psa, no_psa)
+        )
+    typer.echo(f"Study {found.key} will be analysed again.")
 
 
 def discard(

@@ -18,6 +18,7 @@ from prostate_node.pipeline.errors import UsageError
 log = logging.getLogger(__name__)
 
 OVERRIDES = ("LISTENER", "LISTENER__CALLERS", "DESTINATIONS")
+LOOKS_AT_A_CUT = 60
 
 
 class LiveSettings:
@@ -25,6 +26,8 @@ class LiveSettings:
         self.current, self.file = settings, file
         self.problem: str | None = None
         """Why what is in force differs from the file, if it does."""
+        self.is_file_unusable = False
+        self._looks = 0
         self._followers: list[Callable[[Settings], None]] = []
         self._changing = threading.Lock()
         self._adopted = self._seen = read_text(file) if file else ""
@@ -52,12 +55,29 @@ class LiveSettings:
             return
         with self._changing:
             try:
-                earlier, self._seen = self._seen, read_text(self.file)
-                if earlier == self._seen != self._adopted:
-                    self._adopt(self._checked(self._seen, self.file), self._seen)
+                self._looks = self._looks + 1 if (text := read_text(self.file)) == self._seen else 1
+                self._seen = text
+                if self._looks < 2 or (text == self._adopted and not self.is_file_unusable):
+                    return
+                settings = self._checked(text, self.file)
+                if self._looks < LOOKS_AT_A_CUT and self._seems_cut_short(text, settings):
+                    raise UsageError(
+                        f"{self.file} ends sooner than it did, and may have been cut short. "
+                        "It is followed if it stays so for a minute."
+                    )
+                self._adopt(settings, text)
             except UsageError as error:
-                self.problem, self._adopted = f"The earlier settings stay in force. {error}", ""
+                self.problem = f"The earlier settings stay in force. {error}"
+                self.is_file_unusable = True
                 log.error("%s", self.problem)
+
+    def _seems_cut_short(self, text: str, new: Settings) -> bool:
+        """Within a destination, whose results or callers would then silently be other ones.
+
+        One that is missing altogether loses nothing, as it catches up when it returns.
+        """
+        is_a_start = text != self._adopted and self._adopted.startswith(text)
+        return is_a_start and not set(new.destinations) <= set(self.current.destinations)
 
     def edit(self, change: Callable[[tomlkit.TOMLDocument], None]) -> None:
         """Comments and layout are kept. Nothing is written unless the whole is valid."""
@@ -84,6 +104,7 @@ class LiveSettings:
         for follower in self._followers:
             follower(self.current)
         self._adopted = self._seen = text
+        self.is_file_unusable = False
         log.info("The callers and destinations have been read again from %s", self.file)
         waiting = [name for name, value in new if value != getattr(self.current, name)]
         self.problem = f"Changes to {', '.join(waiting)} need a restart." if waiting else None

@@ -58,7 +58,7 @@ class Sessions:
         user = user.strip().lower()
         with self._one_at_a_time:
             now = self._now()
-            recent = sum(at > now - 60 and who == address for at, who in self._failures)
+            recent = sum(0 <= now - at < 60 and who == address for at, who in self._failures)
             if recent >= FAILURES_A_MINUTE:
                 raise HTTPException(429, "Too many tries. Wait a minute.", {"Retry-After": "60"})
             if self._store.credentials.owner("password", password) != user:
@@ -83,7 +83,9 @@ class Sessions:
         return session if self._store.credentials.owner("password", session.password) else None
 
     def _is_fresh(self, session: Session) -> bool:
-        return self._now() < min(session.used_at + IDLE_S, session.began_at + LONGEST_SESSION_S)
+        # One from before the clock was set back would otherwise last until it has caught up.
+        ends_at = min(session.used_at + IDLE_S, session.began_at + LONGEST_SESSION_S)
+        return session.used_at - IDLE_S < self._now() < ends_at
 
 
 def _node(request: Request) -> Node:

@@ -13,12 +13,11 @@ from prometheus_client.core import (
     Metric,
     SummaryMetricFamily,
 )
-from sqlalchemy.exc import DBAPIError
 
 from prostate_node.dicom_node.console.access import TheNode
+from prostate_node.dicom_node.lifecycle import OUTCOMES, UNDER_WAY
 from prostate_node.dicom_node.node import Node
 from prostate_node.dicom_node.state import tallies
-from prostate_node.dicom_node.state.tables import STATES, UNDER_WAY
 
 router = APIRouter(tags=["monitoring"])
 PREFIX = "prostate_node_"
@@ -29,14 +28,15 @@ async def health() -> dict[str, str]:
     return {"detail": "alive"}
 
 
-@router.get("/readyz", responses={503: {"description": "An image would be refused"}})
+@router.get("/readyz", responses={503: {"description": "Images would be refused, or not analysed"}})
 def readiness(node: TheNode) -> Response:
-    try:
-        node.store.database.folder_id()
-        why_not = "The disk is nearly full." if node.store.spool.is_full() else None
-    except (DBAPIError, OSError):
-        why_not = "The database or the data folder cannot be reached."
-    return JSONResponse({"detail": why_not or "ready"}, 503 if why_not else 200)
+    if fault := node.health.fault():
+        return JSONResponse({"detail": fault}, 503)
+    if node.live.is_file_unusable:
+        return JSONResponse(
+            {"detail": "ready, but the settings file has been ignored; see the log"}
+        )
+    return JSONResponse({"detail": "ready"})
 
 
 @router.get("/metrics", response_class=Response)
@@ -52,9 +52,9 @@ class _Collector:
         store, counts, spool = self._store, self._node.listener.counts, self._store.spool
         # Each series is there from the start, or its first rise would be missed.
         none = dict.fromkeys((to.name for to in self._node.live.current.destinations), 0)
-        under_way = store.ledger.under_way() | Counter(pulling=store.pulls.count())
-        queue = {state: under_way[state] for state in UNDER_WAY}
-        outcomes = dict.fromkeys(STATES[len(UNDER_WAY) :], 0) | self._totals(tallies.OUTCOMES)
+        under_way = store.studies.under_way() | Counter(pulling=store.pulls.count())
+        queue = {str(state): under_way[state] for state in UNDER_WAY}
+        outcomes = dict.fromkeys(map(str, OUTCOMES), 0) | self._totals(tallies.OUTCOMES)
         objects = {status: counts[status] for status in ("stored", "refused")}
         delivered = none | self._totals(tallies.DELIVERED)
         failed = none | self._totals(tallies.NOT_DELIVERED)

@@ -10,8 +10,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from prostate_node import __version__
 from prostate_node.dicom_node.console.access import COOKIE, LOGGED_IN, TheAdmin, TheNode
 from prostate_node.dicom_node.console.peers import get_peers
-from prostate_node.dicom_node.console.studies import Search, get_study, list_studies
-from prostate_node.dicom_node.state.tables import STATES, UNDER_WAY
+from prostate_node.dicom_node.console.studies import STATES, Search, get_study, list_studies
+from prostate_node.dicom_node.lifecycle import UNDER_WAY
 from prostate_node.reporting import wording
 from prostate_node.reporting.names import DEFAULT_KINDS, Kind
 

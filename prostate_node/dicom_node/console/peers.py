@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from prostate_node.dicom_node.config import editing
 from prostate_node.dicom_node.console.access import LOGGED_IN, TheAdmin, TheNode
+from prostate_node.dicom_node.duties.routing import forget_destination
 from prostate_node.dicom_node.network.listener import UNKNOWN_CALLER
 from prostate_node.dicom_node.network.probe import probe
 from prostate_node.dicom_node.node import Node
@@ -135,6 +136,7 @@ def put_destination(
 def remove_destination(name: str, node: TheNode, admin: TheAdmin) -> None:
     """Results that await it are kept, until they are discarded."""
     node.live.edit(partial(editing.remove_destination, name=name))
+    forget_destination(node.store, name)
     admin.record("destination removed", name=name)
 
 

@@ -9,18 +9,22 @@ from anyio import open_file, to_thread
 from fastapi import APIRouter, Body, HTTPException, Query, Request, Response
 from PIL import Image
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from starlette.exceptions import HTTPException as StarletteError
 
 from prostate_node.dicom_node import overview
 from prostate_node.dicom_node.console.access import LOGGED_IN, TheAdmin, TheNode
 from prostate_node.dicom_node.console.peers import destination_named
 from prostate_node.dicom_node.duties.upload import take_zip
-from prostate_node.dicom_node.state.tables import STATES
+from prostate_node.dicom_node.lifecycle import OUTCOMES, UNDER_WAY, RunRequested
+from prostate_node.dicom_node.logs import name_error
+from prostate_node.dicom_node.node import Node
 from prostate_node.pipeline.choice import SeriesChoice
 from prostate_node.pipeline.errors import UsageError
 
 router = APIRouter(prefix="/api/studies", tags=["studies"], dependencies=LOGGED_IN)
 uploads = APIRouter(prefix="/api/uploads", tags=["studies"], dependencies=LOGGED_IN)
 
+STATES = tuple(map(str, (*UNDER_WAY, *OUTCOMES)))
 ARCHIVE = "results.zip"
 MEDIA = {"pdf": "application/pdf", "json": "application/json", "gz": "application/gzip"}
 ZIP_BODY = {"content": {"application/zip": {"schema": {"type": "string", "format": "binary"}}}}
@@ -54,7 +58,7 @@ def _decimal_comma(value: object) -> object:
 
 
 class Rerun(BaseModel):
-    """What is left out stays as it was."""
+    """What is left out stays as it was. A PSA of null removes the PSA."""
 
     model_config = ConfigDict(extra="forbid")
     psa_ng_ml: Annotated[float | None, BeforeValidator(_decimal_comma)] = None
@@ -64,7 +68,7 @@ class Rerun(BaseModel):
 @router.get("")
 def list_studies(node: TheNode, search: Annotated[Search, Query()]) -> StudyPage:
     size = search.per_page
-    rows = node.store.ledger.latest(size + 1, (search.page - 1) * size, search.q, search.state)
+    rows = node.store.studies.latest(size + 1, (search.page - 1) * size, search.q, search.state)
     return StudyPage(studies=overview.summarise(node.store, rows[:size]), has_more=len(rows) > size)
 
 
@@ -76,7 +80,9 @@ def get_study(key: str, node: TheNode) -> overview.StudyDetail:
 @router.post("/{key}/run", status_code=202)
 def run_again(key: str, admin: TheAdmin, rerun: Rerun | None = None) -> None:
     rerun = rerun or Rerun()
-    admin.retry(key, SeriesChoice(**dict(rerun.series)) if rerun.series else None, rerun.psa_ng_ml)
+    choice = SeriesChoice(**dict(rerun.series)) if rerun.series else None
+    removes_psa = "psa_ng_ml" in rerun.model_fields_set and rerun.psa_ng_ml is None
+    admin.retry(key, RunRequested(choice, rerun.psa_ng_ml, removes_psa))
 
 
 @router.post("/{key}/send", status_code=202)
@@ -94,8 +100,8 @@ def delete_study(key: str, node: TheNode, admin: TheAdmin) -> None:
 @router.get("/{key}/slices/{number}.png", response_class=Response)
 def get_slice(key: str, number: int, node: TheNode) -> Response:
     """T2, ADC and high-b with their outlines, from 1 at the apex."""
-    study = node.store.ledger.study(key)
-    slices = overview.overlay_slices(node.store.spool.results(study.results))
+    study = node.store.studies.get(key)
+    slices = overview.overlay_slices(node.store.spool.results(study.results_folder))
     if not 1 <= number <= len(slices):
         raise HTTPException(404, f"The study has {len(slices)} slices.")
     picture = Image.fromarray(pydicom.dcmread(slices[number - 1]).pixel_array)
@@ -106,8 +112,8 @@ def get_slice(key: str, number: int, node: TheNode) -> Response:
 @router.get("/{key}/files/{name}", response_class=Response)
 def download(key: str, name: str, node: TheNode, admin: TheAdmin) -> Response:
     """One of the study's `downloads`, or results.zip for all of its results."""
-    study = node.store.ledger.study(key)
-    folder = node.store.spool.results(study.results)
+    study = node.store.studies.get(key)
+    folder = node.store.spool.results(study.results_folder)
     files = {file.name: file for file in folder.glob("*")} if folder else {}
     if not files or name not in (*files, ARCHIVE):
         raise HTTPException(404, "The study has no such file.")
@@ -125,15 +131,19 @@ def download(key: str, name: str, node: TheNode, admin: TheAdmin) -> Response:
 @uploads.post("", status_code=202, openapi_extra={"requestBody": ZIP_BODY})
 async def upload(request: Request, node: TheNode, admin: TheAdmin) -> list[str]:
     """Analyse the studies in a zip, and return their keys. Nothing is sent on."""
-    spool, studies = node.store.spool, set[str]()
+    try:
+        studies = await _take_upload(request, node)
+    except Exception as error:
+        admin.record("upload refused", why=_why_refused(error))
+        raise
+    admin.record("upload", studies=studies)
+    for study in studies:
+        await to_thread.run_sync(node.store.timeline.note, study, f"{admin.name} uploaded it")
+    return studies
 
-    def take() -> None:
-        take_zip(archive, node.intake.keep, node.live.current.limits, studies)
-        for study in map(node.store.ledger.study, studies):
-            node.store.ledger.note_confirmed(study.key, study.changes, final=True)
-            node.store.timeline.note(study.key, f"{admin.name} uploaded it")
-        admin.record("upload", studies=sorted(studies))
 
+async def _take_upload(request: Request, node: Node) -> list[str]:
+    spool, limits = node.store.spool, node.live.current.limits
     with spool.scratch() as scratch:
         async with await open_file(archive := scratch / "upload.zip", "wb") as file:
             async for chunk in request.stream():
@@ -141,7 +151,15 @@ async def upload(request: Request, node: TheNode, admin: TheAdmin) -> list[str]:
                     raise HTTPException(507, "The disk is nearly full.")
                 await file.write(chunk)
         try:
-            await to_thread.run_sync(take)
+            return await to_thread.run_sync(
+                take_zip, archive, node.store, limits, node.intake.filing
+            )
         except UsageError as error:
             raise UsageError(str(error).replace(str(archive), "The zip")) from error
-    return sorted(studies)
+
+
+def _why_refused(error: Exception) -> str:
+    """Only our own words are sure to quote nothing from the zip."""
+    if isinstance(error, StarletteError):
+        return error.detail
+    return str(error) if isinstance(error, UsageError) else name_error(error)

@@ -1,33 +1,28 @@
 """Empty one destination's outbox. What fails stays in it, for as long as it takes."""
 
-import logging
 from collections import Counter
 from collections.abc import Sequence
 from time import perf_counter
 
 import pydicom
 from pydicom.dataset import Dataset
-from pydicom.errors import InvalidDicomError
 from pydicom.uid import generate_uid
 
+from prostate_node.dicom_node.duties.numbering import Numbering
 from prostate_node.dicom_node.duties.outage import Outage
+from prostate_node.dicom_node.duties.withdrawing import notice_beside, prepare_withdrawals
 from prostate_node.dicom_node.network.commitment import Commitment, commitment_request
 from prostate_node.dicom_node.network.dimse import DimseRemote
 from prostate_node.dicom_node.network.remote import ClassRefused, Failure, Remote, Unreachable
 from prostate_node.dicom_node.settings import Destination
-from prostate_node.dicom_node.state.outbox import LONGEST_RETRY_S, Outbox
-from prostate_node.dicom_node.state.spool import Spool, make_durable
+from prostate_node.dicom_node.state.outbox import LONGEST_RETRY_S
 from prostate_node.dicom_node.state.store import Store
 from prostate_node.dicom_node.state.tables import OutboxRow
 from prostate_node.dicom_node.state.tallies import DELIVERED, NOT_DELIVERED, STAGES
-from prostate_node.pipeline.keys import key_of
-from prostate_node.reporting.names import WITHDRAWAL
-from prostate_node.reporting.withdrawal import make_withdrawal
-
-log = logging.getLogger(__name__)
 
 DEFER_BYTES = 2**16  # Pixels are read only once the destination has answered.
 LONGEST_REFUSED_RETRY_S = 3600
+TRIES_OF_A_NOTE = 3  # Then an image withdraws the results instead.
 
 
 class Courier:
@@ -35,12 +30,12 @@ class Courier:
         self._to, self._name, self._remote = destination, destination.name, remote
         self._store, self._outbox = store, store.outbox
         self._outage = Outage(store.database.now)
+        self._numbering = Numbering(destination, remote, store)
 
     def run(self) -> None:
         """One study at a time, so that a more urgent one can come between."""
         while not self._outage.is_pausing:
-            if self._to.withdraw:
-                _withdraw_replaced(self._outbox, self._store.spool, self._name)
+            prepare_withdrawals(self._store, self._to)
             if not (rows := self._outbox.next_batch(self._name)):
                 return
             try:
@@ -58,7 +53,10 @@ class Courier:
         objects = {row: dataset for row in rows if (dataset := self._read(row))}
         if not objects:
             return
+        if self._numbering.renumbers(rows, next(iter(objects.values())).StudyInstanceUID):
+            return
         stored, news = {}, Counter[str]()
+        self._outbox.note_in_doubt(objects, True)
         try:
             # The outcomes come first, so that they are run to their end, which is the release.
             for failure, row in zip(self._remote.store([*objects.values()]), objects, strict=False):
@@ -69,6 +67,9 @@ class Courier:
                     stored[row] = objects[row]
                     if not self._to.commit:
                         self._outbox.note_stored(row)
+        except Unreachable:
+            self._outbox.note_in_doubt(objects, False)
+            raise
         finally:
             self._report(rows[0].study, len(stored), +news)
         if stored and self._to.commit:
@@ -88,6 +89,10 @@ class Courier:
         return None
 
     def _note_failed(self, row: OutboxRow, failure: Failure) -> None:
+        is_refused = isinstance(failure, ClassRefused) or row.attempts + 1 >= TRIES_OF_A_NOTE
+        if is_refused and (notice := notice_beside(self._store.spool.root / row.file)):
+            self._outbox.send_instead(row, self._store.spool.relative(notice))
+            return
         longest_s = (
             LONGEST_REFUSED_RETRY_S if isinstance(failure, ClassRefused) else LONGEST_RETRY_S
         )
@@ -137,22 +142,3 @@ def note_commitment(store: Store, report: Commitment) -> None:
         store.audit.record("commitment", **facts, committed=len(rows) - failed)
         if failed:
             store.timeline.warn(study, f"{destination} has not committed to {_results(failed)}")
-
-
-def _withdraw_replaced(outbox: Outbox, spool: Spool, destination: str) -> None:
-    replaced = outbox.to_withdraw(destination)
-    for study in {row.study for row in replaced}:
-        rows, headers, note_file = [row for row in replaced if row.study == study], {}, None
-        for path in (spool.root / row.file for row in rows):
-            try:
-                headers[path] = pydicom.dcmread(path, stop_before_pixels=True)
-            except (OSError, InvalidDicomError):
-                log.warning("Study %s: %s is gone, and cannot be withdrawn", study, path.name)
-        if headers:
-            note = make_withdrawal(list(headers.values()))
-            name = f"{WITHDRAWAL.stem}-{key_of(destination + note.SOPInstanceUID)}.dcm"
-            path = next(iter(headers)).with_name(name)
-            note.save_as(path, enforce_file_format=True)
-            make_durable(path.parent)
-            note_file = spool.relative(path)
-        outbox.note_withdrawn(rows, note_file)

@@ -1,47 +1,140 @@
-"""Take an image in, within the limits, so that it cannot be lost."""
+"""Take an image or a rejection note in, within the limits, so that it cannot be lost."""
 
 import threading
+import time
+from pathlib import Path
 
-from prostate_node.dicom_node.network.received import Received, Refused
+from prostate_node.dicom_node.lifecycle import (
+    DeleteImages,
+    ImageArrived,
+    ImagesRejected,
+    NotAllowed,
+    OtherObjectArrived,
+    Priority,
+    Study,
+)
+from prostate_node.dicom_node.network.received import Received, Refused, describe
 from prostate_node.dicom_node.network.wire import too_large
-from prostate_node.dicom_node.settings import Settings
-from prostate_node.dicom_node.state.ledger import Arrived, Ledger
-from prostate_node.dicom_node.state.spool import Spool, place, sync
-from prostate_node.dicom_node.state.tables import Priority
+from prostate_node.dicom_node.rejections import Note, Rejection, dump_rejection, read_note
+from prostate_node.dicom_node.settings import Limits, Settings
+from prostate_node.dicom_node.state.spool import Spool, image_name, place, sync
+from prostate_node.dicom_node.state.studies import StudyRepository
 from prostate_node.pipeline.dicom.frames import MR_CLASSES
+from prostate_node.reporting.names import WITHDRAWN
+from prostate_node.reporting.notices import make_withdrawn
+
+FAULT_LASTS_S = 30
 
 
 class Intake:
-    def __init__(self, settings: Settings, spool: Spool, ledger: Ledger) -> None:
+    def __init__(self, settings: Settings, spool: Spool, studies: StudyRepository) -> None:
         self._limits, self._quiet_s = settings.limits, settings.studies.quiet_s
-        self._spool, self._ledger = spool, ledger
+        self._spool, self._studies = spool, studies
+        self._failed_at: float | None = None
         self.filing = threading.Lock()
         """Held while a study's folder and its row are changed together."""
 
+    @property
+    def is_failing(self) -> bool:
+        """Whether the last object, not long ago, was refused for a fault of the node's own."""
+        failed_at = self._failed_at
+        return failed_at is not None and time.monotonic() - failed_at < FAULT_LASTS_S
+
     def keep(self, received: Received) -> None:
-        """Once this returns, the image and the fact that it awaits analysis are on the disk."""
-        study, study_date = received.study, received.identity["study_date"]
-        priority = Priority.of(study_date, pulled=False)
-        if received.sop_class_uid not in MR_CLASSES:
-            # Of no use here. Our own results, forwarded back, thus start nothing.
-            self._ledger.enter(study, priority, self._quiet_s)
-            return
-        self._check(received)
-        path = self._spool.image(study, received.sop_instance_uid)
-        with self._spool.staged(received.file) as staged, self.filing:
+        """Once this returns, the object and what follows from it are on the disk."""
+        priority = received.priority()
+        try:
+            if received.sop_class_uid in MR_CLASSES:
+                self._keep_image(received, priority)
+            elif note := read_note(received):
+                self._keep_note(received, note, priority)
+            else:
+                self._studies.enter(received.study, OtherObjectArrived(self._quiet_s), priority)
+        except NotAllowed as error:
+            raise Refused(str(error)) from None
+        except Refused:
+            raise
+        except Exception:
+            self._failed_at = time.monotonic()
+            raise
+        self._failed_at = None
+
+    def _keep_image(self, image: Received, priority: Priority) -> None:
+        check_room(image, self._limits, self._spool)
+        with self._spool.staged(image.file) as staged, self.filing:
+            path, replaced = place_of(image, self._spool.image_folder(image.study))
+            arrival = ImageArrived(
+                image.sender,
+                image.patient,
+                self._quiet_s,
+                image.identity,
+                is_new=replaced is None,
+                is_altered=replaced is not None and not replaced.endswith(image.file[-1]),
+                most_images=self._limits.study_images,
+            )
             # The row comes first, so that a crash leaves no file that retention knows nothing of.
-            image = Arrived(study, received.sender, priority, received.identity)
-            room = None if path.exists() else self._limits.study_images
-            if not self._ledger.note_image(image, self._quiet_s, room):
-                raise Refused(f"its study has limits.study_images already, {room}")
+            _, effects = self._studies.enter(image.study, arrival, priority)
+            if DeleteImages() in effects:
+                with self._spool.scratch() as scratch:
+                    self._spool.discard(image.study, scratch, ["images"])
             place(staged, path)
         sync(path.parent)
 
-    def _check(self, received: Received) -> None:
-        limits = self._limits
-        if sum(map(len, received.file)) > limits.object_mb * 2**20:
-            raise Refused(too_large(limits.object_mb))
-        if received.pixels > limits.megapixels * 1e6:
-            raise Refused(f"it has more than limits.megapixels, {limits.megapixels:g}")
-        if self._spool.is_full():
-            raise Refused("the disk is nearly full")
+    def _keep_note(self, received: Received, note: Note, priority: Priority) -> None:
+        path = self._spool.rejection(received.study, received.sop_instance_uid)
+        with self.filing:
+            if path.exists():
+                return
+            study = self._studies.find(received.study)
+            # The note may already name the right patient, while the images here name the wrong one.
+            patient = study.patient if study and study.patient else received.patient
+            notice = self._write_notice(study, note) if study else None
+            event = ImagesRejected(note.cause, note.series, self._quiet_s, notice)
+            with self._spool.staged(
+                [dump_rejection(Rejection(note.instance_uids, patient))]
+            ) as staged:
+                self._studies.enter(received.study, event, priority)
+                place(staged, path)
+        sync(path.parent)
+
+    def _write_notice(self, study: Study, note: Note) -> str | None:
+        """After retention, only the note itself says in whose record the results are."""
+        if not study.revision or not study.results or study.results_folder:
+            return None
+        notice = make_withdrawn(note.header, study.revision, note.cause)
+        return self._spool.save(notice, self._spool.new_results(study.key) / WITHDRAWN.file())
+
+
+def check_room(image: Received, limits: Limits, spool: Spool) -> None:
+    if sum(map(len, image.file)) > limits.object_mb * 2**20:
+        raise Refused(too_large(limits.object_mb))
+    if image.pixels > limits.megapixels * 1e6:
+        raise Refused(f"it has more than limits.megapixels, {limits.megapixels:g}")
+    if spool.is_full():
+        raise Refused("the disk is nearly full")
+
+
+def place_of(image: Received, folder: Path) -> tuple[Path, bytes | None]:
+    """Where the image belongs, and the earlier copy of it that lies there, if any.
+
+    Some anonymisers give images of different series the same UID. Each of them is kept.
+    """
+    path = folder / image_name(image.sop_instance_uid)
+    if (held := _bytes_of(path)) is None or _is_of_series(held, image):
+        return path, held
+    path = folder / image_name(f"{image.series_uid} {image.sop_instance_uid}")
+    return path, _bytes_of(path)
+
+
+def _bytes_of(path: Path) -> bytes | None:
+    try:
+        return path.read_bytes()
+    except FileNotFoundError:
+        return None
+
+
+def _is_of_series(held: bytes, image: Received) -> bool:
+    try:
+        return describe(image.sender, held).series_uid == image.series_uid
+    except Refused:  # It has been damaged on the disk, and can only gain by being replaced.
+        return True

@@ -14,7 +14,7 @@ class Outage:
 
     @property
     def is_pausing(self) -> bool:
-        return self._clock() < self._until
+        return 0 < self._until - self._clock() <= self._pause_s  # Or the clock was set back.
 
     def note(self) -> bool:
         """Returns whether it has just begun."""

@@ -3,8 +3,14 @@
 import logging
 import threading
 
+from prostate_node.dicom_node.lifecycle import (
+    OUTCOMES,
+    DeleteFiles,
+    DeleteRequested,
+    Expired,
+    FilesDeleted,
+)
 from prostate_node.dicom_node.settings import RetentionSettings
-from prostate_node.dicom_node.state.purges import Purge
 from prostate_node.dicom_node.state.store import Store
 
 log = logging.getLogger(__name__)
@@ -18,9 +24,12 @@ def sweep_every_s(settings: RetentionSettings) -> float:
 
 def sweep(settings: RetentionSettings, store: Store, filing: threading.Lock) -> None:
     age_s = settings.days * DAY_S
-    expired = store.purges.expired(age_s)
-    kept = sum(not purge(store, filing, study, store.purges.if_expired(age_s)) for study in expired)
-    if kept < len(expired):
+    deleted = kept = 0
+    for study in store.studies.settled_between(0, max(store.database.now() - age_s, 0)):
+        expiry = Expired(age_s, awaits_delivery=store.outbox.has_work_for(study.key))
+        deleted += delete_study(store, filing, study.key, expiry)
+        kept += expiry.awaits_delivery and study.state in OUTCOMES
+    if deleted:
         store.database.erase_deleted()
     if kept:
         awaited = ", ".join(store.outbox.undelivered())
@@ -28,12 +37,14 @@ def sweep(settings: RetentionSettings, store: Store, filing: threading.Lock) -> 
     store.audit.delete_older(settings.audit_days * DAY_S)
 
 
-def purge(store: Store, filing: threading.Lock, study: str, how: Purge) -> bool:
-    """`filing` keeps an image from arriving in a folder that is about to go."""
+def delete_study(
+    store: Store, filing: threading.Lock, key: str, event: Expired | DeleteRequested
+) -> bool:
+    """Returns False if it is still needed. `filing` keeps images out of a folder that is going."""
     with store.spool.scratch() as scratch, filing:
-        if not store.purges.begin(study, how):
+        if DeleteFiles() not in store.studies.apply(key, event)[1]:
             return False
-        store.spool.discard(study, scratch)
-        store.purges.end(study)
-    store.audit.record("deleted", study=study)
+        store.spool.discard(key, scratch)
+        store.studies.apply(key, FilesDeleted())
+    store.audit.record("deleted", study=key)
     return True

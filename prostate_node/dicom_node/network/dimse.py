@@ -108,8 +108,10 @@ class DimseRemote:
                 time.sleep(0.05)
             time.sleep(0.05)  # For our answer to the report to leave before the release.
 
-    def find_studies(self, match: Mapping[str, str], most: int | None = None) -> list[Dataset]:
-        return self._find(_identifier("STUDY", dict.fromkeys(STUDY_KEYS, "") | {**match}), most)
+    def find_studies(
+        self, match: Mapping[str, str], most: int | None = None, keys: Sequence[str] = STUDY_KEYS
+    ) -> list[Dataset]:
+        return self._find(_identifier("STUDY", dict.fromkeys(keys, "") | {**match}), most)
 
     def find_series(self, study_uid: str) -> list[Dataset]:
         keys = dict.fromkeys(SERIES_KEYS, "") | {"StudyInstanceUID": study_uid}

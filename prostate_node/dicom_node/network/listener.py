@@ -173,7 +173,7 @@ class Listener:
         """Up to a rate, so that a stranger cannot fill the disk."""
         noted, now = self.rejections, time.time()
         self.counts["rejected"] += 1
-        if len(noted) == noted.maxlen and now - noted[0].at < 60:
+        if len(noted) == noted.maxlen and 0 <= now - noted[0].at < 60:
             return
         noted.append(Rejection(now, visit.caller, visit.address, called, why))
         log.warning("Rejected %r at %s, calling %r: %s", visit.caller, visit.address, called, why)

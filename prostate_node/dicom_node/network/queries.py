@@ -12,9 +12,24 @@ from pydicom.dataset import Dataset
 from prostate_node.dicom_node.network.remote import CutShort, Remote
 from prostate_node.pipeline.dicom.purpose import WORDS
 from prostate_node.pipeline.keys import key_of
+from prostate_node.reporting.revision import revision_described
 
 # Some archives cut long answers short without saying so. A range with this many is asked in halves.
 SUSPICIOUSLY_MANY = 100
+# What a result needs to join its study.
+HEADER_KEYS = (
+    "StudyInstanceUID",
+    "StudyDate",
+    "StudyTime",
+    "StudyID",
+    "StudyDescription",
+    "AccessionNumber",
+    "PatientName",
+    "PatientID",
+    "IssuerOfPatientID",
+    "PatientBirthDate",
+    "PatientSex",
+)
 
 
 @dataclass(frozen=True)
@@ -82,6 +97,22 @@ def find_contents(remote: Remote, study_uid: str) -> Contents:
         if uid and _text(match, "Modality") in ("MR", ""):
             series[uid] = int(count) if count.isdecimal() else None
     return Contents(series)
+
+
+def find_header(remote: Remote, study_uid: str) -> Dataset | None:
+    """The attributes of a study and its patient."""
+    matches = remote.find_studies({"StudyInstanceUID": study_uid}, SUSPICIOUSLY_MANY, HEADER_KEYS)
+    return next((m for m in matches if _text(m, "StudyInstanceUID") == study_uid), None)
+
+
+def find_revisions(remote: Remote, study_uid: str) -> dict[str, int]:
+    """The revision of each series of ours that a peer holds in a study, by the series' UID."""
+    revisions = {}
+    for match in remote.find_series(study_uid):
+        revision = revision_described(_text(match, "SeriesDescription"))
+        if revision and _text(match, "StudyInstanceUID") in (study_uid, ""):
+            revisions[_text(match, "SeriesInstanceUID")] = revision
+    return revisions
 
 
 def _found(matches: Sequence[Dataset]) -> list[Found]:

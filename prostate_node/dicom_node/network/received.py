@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import date
 from io import BytesIO
 from math import prod
 from typing import Any
@@ -13,9 +14,12 @@ from pydicom.tag import Tag
 from pynetdicom import ALL_TRANSFER_SYNTAXES, build_context
 from pynetdicom.presentation import PresentationContext
 
+from prostate_node.dicom_node.lifecycle import Priority
 from prostate_node.dicom_node.logs import name_error
 from prostate_node.dicom_node.network.wire import Overflow
+from prostate_node.dicom_node.patients import Patient
 from prostate_node.pipeline.dicom.frames import MR_CLASSES
+from prostate_node.pipeline.dicom.headers import IDENTITY_KEYWORDS, read_identity
 from prostate_node.pipeline.dicom.syntaxes import DECODERS
 from prostate_node.pipeline.dicom.tags import Tags
 from prostate_node.pipeline.keys import key_of
@@ -35,7 +39,8 @@ IDENTITY = {
     "description": "StudyDescription",
 }
 LONGEST_TEXT = 200
-WANTED: list[Any] = [int(Tag(keyword)) for keyword in (*UIDS, *SIDES, *IDENTITY.values())]
+KEYWORDS = (*UIDS, "SeriesInstanceUID", *SIDES, *IDENTITY.values(), *IDENTITY_KEYWORDS)
+WANTED: list[Any] = [int(Tag(keyword)) for keyword in KEYWORDS]
 
 # The first that the sender offers is taken. A deflated object could be of any size.
 SYNTAXES = [syntax for syntax in DECODERS if not syntax.is_deflated]
@@ -62,13 +67,19 @@ class Refused(Exception):
 @dataclass(frozen=True)
 class Received:
     study: str
+    patient: Patient
     identity: dict[str, str]
     sender: str
+    series_uid: str
     sop_class_uid: str
     sop_instance_uid: str
     pixels: int
     file: tuple[bytes | memoryview, ...]
     """The parts of a DICOM file, around the bytes that were sent."""
+
+    def priority(self) -> Priority:
+        today = date.today()  # noqa: DTZ011 - a study's date is local too
+        return Priority.of(self.identity["study_date"], today, pulled=False)
 
 
 Keep = Callable[[Received], None]
@@ -88,16 +99,26 @@ def describe(sender: str, *file: bytes | memoryview) -> Received:
         raise Refused("its header is damaged or too long", CANNOT_UNDERSTAND) from None
     if not (study and sop_class and instance):
         raise Refused("it lacks a study, class or instance UID", CANNOT_UNDERSTAND)
+    patient, series = _patient(study, header), str(_value(header, "SeriesInstanceUID") or "")
     sides = (_value(header, side) for side in SIDES)
     pixels = prod(abs(side) or 1 for side in sides if isinstance(side, int))
     identity = {
         name: str(_value(header, tag) or "")[:LONGEST_TEXT] for name, tag in IDENTITY.items()
     }
-    return Received(key_of(study), identity, sender, sop_class, instance, pixels, file)
+    return Received(
+        key_of(study), patient, identity, sender, series, sop_class, instance, pixels, file
+    )
 
 
 def _is_past_columns(tag: int, _vr: str | None, _length: int) -> bool:
     return int(tag) > COLUMNS  # A tag's own comparison is ten times slower.
+
+
+def _patient(study_uid: str, header: Tags) -> Patient:
+    try:
+        return Patient.of(study_uid, read_identity(header))
+    except Exception:  # noqa: BLE001 - as below
+        return Patient.of(study_uid, [""] * len(IDENTITY_KEYWORDS))
 
 
 def _value(header: Tags, keyword: str) -> object:

@@ -15,7 +15,12 @@ STUDY_KEYS = (
     "StudyDescription",
     "ModalitiesInStudy",
 )
-SERIES_KEYS = ("SeriesInstanceUID", "Modality", "NumberOfSeriesRelatedInstances")
+SERIES_KEYS = (
+    "SeriesInstanceUID",
+    "Modality",
+    "SeriesDescription",
+    "NumberOfSeriesRelatedInstances",
+)
 RETRIEVE_TIMEOUT_S = 600  # An archive may have to fetch a study from tape.
 
 
@@ -42,7 +47,9 @@ class Remote(Protocol):
     def store(self, objects: Sequence[Dataset]) -> Iterator[Failure | None]:
         """Yields the outcome for each in turn. It stops early if one breaks the connection."""
 
-    def find_studies(self, match: Mapping[str, str], most: int | None = None) -> list[Dataset]: ...
+    def find_studies(
+        self, match: Mapping[str, str], most: int | None = None, keys: Sequence[str] = STUDY_KEYS
+    ) -> list[Dataset]: ...
 
     def find_series(self, study_uid: str) -> list[Dataset]: ...
 

@@ -70,9 +70,11 @@ class WebRemote:
             refused = Failure(f"{self._name} did not store {dataset.SOPClassUID.name}")
             yield None if dataset.SOPInstanceUID in stored else refused
 
-    def find_studies(self, match: Mapping[str, str], most: int | None = None) -> list[Dataset]:
+    def find_studies(
+        self, match: Mapping[str, str], most: int | None = None, keys: Sequence[str] = STUDY_KEYS
+    ) -> list[Dataset]:
         search = partial(self._client.search_for_studies, search_filters=dict(match))
-        return self._pages(partial(search, fields=STUDY_KEYS), most)
+        return self._pages(partial(search, fields=keys), most)
 
     def find_series(self, study_uid: str) -> list[Dataset]:
         return self._pages(partial(self._client.search_for_series, study_uid, fields=SERIES_KEYS))

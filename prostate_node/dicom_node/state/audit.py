@@ -4,8 +4,12 @@ import json
 import logging
 import os
 import time
+from collections import defaultdict
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
+
+from prostate_node.dicom_node.lifecycle import UPLOAD
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +30,18 @@ class Audit:
                 file.write(line + "\n")
         except OSError as error:
             log.error("The audit log cannot be written (%s): %s", error.strerror, line)
+
+    def senders(self) -> dict[str, list[str]]:
+        """Who has sent each study, as far as this log still says."""
+        senders: dict[str, dict[str, None]] = defaultdict(dict)
+        for file in sorted(self._folder.glob("*.jsonl")):
+            for line in file.read_text(errors="replace").splitlines():
+                with suppress(ValueError, KeyError):  # A crash may have cut the line short.
+                    entry = json.loads(line)
+                    sender = UPLOAD if entry["event"] == "upload" else entry["caller"]
+                    for study in entry["studies"]:
+                        senders[study][sender] = None
+        return {study: list(names) for study, names in senders.items()}
 
     def delete_older(self, age_s: float) -> None:
         for file in self._folder.glob("*.jsonl"):

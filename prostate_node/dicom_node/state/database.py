@@ -11,13 +11,15 @@ from alembic import command
 from alembic.config import Config
 from pydantic import SecretStr
 from sqlalchemy import URL, Connection, Engine, create_engine, event, insert, make_url, select
-from sqlalchemy.exc import ArgumentError, OperationalError
+from sqlalchemy.exc import ArgumentError, DatabaseError
 from sqlalchemy.orm import sessionmaker
 
 from prostate_node.dicom_node.state.spool import sync
+from prostate_node.dicom_node.state.sqlite_files import inode_of, why_damaged
 from prostate_node.dicom_node.state.tables import (
     CredentialRow,
     EventRow,
+    FactRow,
     FolderRow,
     OutboxRow,
     PullRow,
@@ -30,6 +32,15 @@ from prostate_node.pipeline.errors import UsageError
 EXCLUSIVE = {"sqlite": "BEGIN IMMEDIATE", "postgresql": "SELECT pg_advisory_xact_lock(11112)"}
 # Without keepalives, a connection to a server that has lost power hangs for hours.
 POSTGRESQL_OPTIONS = {"connect_timeout": 10, "keepalives_idle": 30, "tcp_user_timeout": 60_000}
+REBUILDS = (
+    "At its next start the node rebuilds it from the data folder, except for console users, "
+    "tokens and choices of series."
+)
+LOST = f"The database node.db has been deleted or replaced. {REBUILDS}"
+DAMAGED = (
+    "The database node.db is damaged ({}). Stop the node, and restore a backup or move "
+    f"node.db out of the data folder. {REBUILDS}"
+)
 
 
 class Database:
@@ -38,20 +49,35 @@ class Database:
     ) -> None:
         """Creates the tables, or brings them up to date."""
         self.now, self._data_dir = clock, data_dir
-        self.is_shared = url is not None
+        self.is_shared, self._file = url is not None, data_dir / "node.db"
         try:
-            self.engine = _postgresql(url) if url else _sqlite(data_dir / "node.db", "FULL")
+            self.engine = _postgresql(url) if url else _sqlite(self._file, "FULL")
             with self.engine.begin() as connection:
                 migrate(connection)
-        except OperationalError as error:
+        except DatabaseError as error:
+            if not url:
+                check_file(data_dir)
             raise UsageError(f"The database cannot be opened: {error.orig}") from error
         self.session = sessionmaker(self.engine, expire_on_commit=False).begin
-        self.unsynced = self.engine if url else _sqlite(data_dir / "node.db", "NORMAL")
+        self.unsynced = self.engine if url else _sqlite(self._file, "NORMAL")
         """A power cut can undo its commits, back to the last that was made through `engine`."""
+        self._inode = inode_of(self._file)
 
     def close(self) -> None:
         self.unsynced.dispose()
         self.engine.dispose()
+
+    def fault(self) -> str | None:
+        """For SQLite this reads the whole file, as damage shows only where it is read."""
+        if not self.is_shared and inode_of(self._file) != self._inode:
+            return LOST
+        if not self.is_shared and (why := why_damaged(self._file)):
+            return DAMAGED.format(why)
+        try:
+            self.folder_id()
+        except DatabaseError:
+            return "The database cannot be reached, or has lost its tables."
+        return None
 
     def erase_deleted(self) -> None:
         """SQLite's log keeps old rows until it is overwritten. PostgreSQL vacuums by itself."""
@@ -60,14 +86,18 @@ class Database:
                 connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
 
     @property
+    def jobs_file(self) -> Path | None:
+        """DBOS has a file of its own beside SQLite, and a schema of its own in PostgreSQL."""
+        return None if self.is_shared else self._data_dir / "jobs.db"
+
+    @property
     def jobs_url(self) -> str:
-        """DBOS has a schema of its own in PostgreSQL, and a file of its own beside SQLite."""
-        url = self.engine.url if self.is_shared else _sqlite_url(self._data_dir / "jobs.db")
+        url = _sqlite_url(self.jobs_file) if self.jobs_file else self.engine.url
         return url.render_as_string(hide_password=False)
 
     def adopt_folder(self) -> None:
         """Tie a new shared database to the data folder, and move in what SQLite held there."""
-        mark, local = self._data_dir / "folder.id", self._data_dir / "node.db"
+        mark, local = self._data_dir / "folder.id", self._file
         with self.engine.begin() as connection:
             if self.is_shared and not connection.scalar(select(FolderRow.id)):
                 if not mark.exists():
@@ -97,6 +127,11 @@ class Database:
     def folder_id(self) -> str | None:
         with self.session() as session:
             return session.scalar(select(FolderRow.id))
+
+
+def check_file(data_dir: Path) -> None:
+    if (file := data_dir / "node.db").exists() and (why := why_damaged(file)):
+        raise UsageError(DAMAGED.format(why))
 
 
 def migrate(connection: Connection, revision: str = "head") -> None:
@@ -136,7 +171,7 @@ def _postgresql(secret: SecretStr) -> Engine:
 
 def _copy_rows(source: Database, target: Connection) -> None:
     with source.engine.connect() as connection:
-        for kind in (StudyRow, OutboxRow, PullRow, EventRow, TallyRow, CredentialRow):
+        for kind in (StudyRow, OutboxRow, PullRow, EventRow, TallyRow, CredentialRow, FactRow):
             table = kind.__table__
             columns = [column for column in table.columns if column.name != "id"]
             rows = connection.execute(select(*columns).order_by(*table.primary_key)).mappings()

@@ -1,6 +1,6 @@
 """Which workers are alive."""
 
-from sqlalchemy import delete, select
+from sqlalchemy import delete, func, select
 
 from prostate_node.dicom_node.state.database import Database
 from prostate_node.dicom_node.state.tables import WorkerRow
@@ -17,7 +17,8 @@ class Heartbeats:
 
     def alive(self) -> set[str]:
         with self._session() as session:
-            silent = WorkerRow.seen_at < self._now() - self._dead_after_s
+            # A beat from the future was made before the clock was set back.
+            silent = func.abs(WorkerRow.seen_at - self._now()) > self._dead_after_s
             session.execute(delete(WorkerRow).where(silent))
             return {self._name, *session.scalars(select(WorkerRow.name))}
 

@@ -2,45 +2,80 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
-from sqlalchemy import ColumnElement, delete, func, select, update
+from sqlalchemy import ColumnElement, delete, exists, func, select, update
 from sqlalchemy.orm import Session
 
+from prostate_node.dicom_node.lifecycle import UPLOAD, Deliver, Study
 from prostate_node.dicom_node.settings import Route
 from prostate_node.dicom_node.state.database import Database
 from prostate_node.dicom_node.state.tables import OutboxRow, StudyRow
-from prostate_node.dicom_node.work.messages import UNCHANGED, Report
+from prostate_node.reporting.causes import Cause
 
 # Some archives commit only after a nightly backup. Past this, the files are sent again.
 COMMITMENT_WAIT_S = 24 * 3600
 LONGEST_RETRY_S = 300
 _UNDELIVERED = OutboxRow.due_at.is_not(None)
+_NEVER_STORED = OutboxRow.instance_uid.is_(None) & ~OutboxRow.is_in_doubt
+# What is only replaced still goes out, as the next revision cites it.
+_UNTRUE = OutboxRow.to_withdraw.in_([cause for cause in Cause if cause != Cause.REPLACED])
+_STANDS = OutboxRow.to_withdraw.is_(None) | (OutboxRow.to_withdraw == Cause.REPLACED)
 
 
 def fill_outbox(
-    session: Session, study: StudyRow, report: Report, routes: Sequence[Route], now: float
+    session: Session, study: Study, delivery: Deliver, routes: Sequence[Route], now: float
 ) -> None:
-    """Whoever has one revision gets the next. Unchanged results go only where they are new."""
+    """Whoever has one revision gets the next."""
     for route in routes:
-        held = set(session.scalars(select(OutboxRow.revision).where(*_own(study, route))))
-        is_news = report.outcome != UNCHANGED or study.revision not in held
-        if is_news and (held or route.serves(study.senders)):
-            _add(session, study, report.files, route, now)
+        if delivery.destination not in (None, route.name):
+            continue
+        held = set(session.scalars(select(OutboxRow.revision).where(*_own(study.key, route.name))))
+        is_asked_for = delivery.destination and not delivery.only_if_missed
+        is_routed = is_asked_for or held or route.serves(study.senders)
+        is_news = not (delivery.only_if_missed and delivery.revision in held)
+        if is_routed and is_news and not _has_rival(session, study, route):
+            _add(session, study, delivery, route, now)
 
 
-def _own(study: StudyRow, route: Route) -> tuple[ColumnElement[bool], ...]:
-    return OutboxRow.study == study.key, OutboxRow.destination == route.name
+def cancel_delivery(session: Session, study: Study, destination: str) -> None:
+    """Of results that it has not been offered yet."""
+    untried = (OutboxRow.revision > 0, OutboxRow.attempts == 0, OutboxRow.transaction_uid.is_(None))
+    session.execute(delete(OutboxRow).where(*_own(study.key, destination), *untried))
 
 
-def _add(session: Session, study: StudyRow, files: Sequence[str], route: Route, now: float) -> None:
-    """Rows for the same revision give way, so that each file is counted and sent once."""
-    if not (files := [file for file in files if route.wants(file)]):
+def flag_for_withdrawal(session: Session, study: Study, cause: Cause) -> None:
+    """No row is deleted here, as its file may be on its way. The sender does that."""
+    results = update(OutboxRow).where(OutboxRow.study == study.key, OutboxRow.revision > 0)
+    session.execute(results.where(_STANDS).values(to_withdraw=cause))
+
+
+def _own(study: str, destination: str) -> tuple[ColumnElement[bool], ...]:
+    return OutboxRow.study == study, OutboxRow.destination == destination
+
+
+def _has_rival(session: Session, study: Study, route: Route) -> bool:
+    """Whether this upload would change what the destination is sent for the same study UID."""
+    if not study.is_upload:
+        return False
+    was_sent = exists().where(OutboxRow.study == StudyRow.key, OutboxRow.destination == route.name)
+    twins = select(StudyRow.senders, StudyRow.images, StudyRow.revision, was_sent).where(
+        StudyRow.uid_hash == study.uid_hash, StudyRow.key != study.key
+    )
+    return any(
+        sent or (senders != (UPLOAD,) and (images or revision) and route.serves(senders))
+        for senders, images, revision, sent in session.execute(twins)
+    )
+
+
+def _add(session: Session, study: Study, delivery: Deliver, route: Route, now: float) -> None:
+    if not (files := [file for file in delivery.files if route.wants(file)]):
         return
-    own = _own(study, route)
+    own, revision = _own(study.key, route.name), delivery.revision
     if route.withdraw:
-        replaced = OutboxRow.revision.between(1, study.revision - 1)
-        session.execute(update(OutboxRow).where(*own, replaced).values(to_withdraw=True))
-    session.execute(delete(OutboxRow).where(*own, OutboxRow.revision == study.revision))
-    row = {"study": study.key, "destination": route.name, "revision": study.revision}
+        replaced = update(OutboxRow).where(*own, OutboxRow.revision.between(1, revision - 1))
+        session.execute(replaced.where(_STANDS).values(to_withdraw=Cause.REPLACED))
+    if revision:  # Rows for the same revision give way, so that each file is counted once.
+        session.execute(delete(OutboxRow).where(*own, OutboxRow.revision == revision))
+    row = {"study": study.key, "destination": route.name, "revision": revision}
     session.add_all(
         OutboxRow(file=file, due_at=now, priority=study.priority, **row) for file in files
     )
@@ -59,9 +94,13 @@ class Outbox:
     def of(self, *studies: str) -> Sequence[OutboxRow]:
         return self._where(OutboxRow.study.in_(studies))
 
-    def add(self, study: StudyRow, files: Sequence[str], route: Route) -> None:
+    def has_rival(self, study: Study, route: Route) -> bool:
         with self._session() as session:
-            _add(session, study, files, route, self._now())
+            return _has_rival(session, study, route)
+
+    def has_work_for(self, study: str) -> bool:
+        unfinished = _UNDELIVERED | OutboxRow.to_withdraw.is_not(None)
+        return bool(self._where(OutboxRow.study == study, unfinished))
 
     def undelivered(self) -> dict[str, int]:
         """How many files await each destination."""
@@ -69,15 +108,15 @@ class Outbox:
         with self._session() as session:
             return dict(session.execute(counts.group_by(OutboxRow.destination)).all())
 
-    def resume(self, destination: str) -> None:
+    def resume(self, *destinations: str) -> None:
         """Settings may have been mended, and a commitment may have found the node down."""
-        self._set([OutboxRow.destination == destination, _UNDELIVERED], due_at=self._now())
+        self._set([OutboxRow.destination.in_(destinations), _UNDELIVERED], due_at=self._now())
 
     def discard(self, destination: str) -> int:
         """Give up on what awaits a destination. Returns how many files that was."""
         own = OutboxRow.destination == destination
         with self._session() as session:
-            session.execute(update(OutboxRow).where(own).values(to_withdraw=False))
+            session.execute(update(OutboxRow).where(own).values(to_withdraw=None))
             gone = delete(OutboxRow).where(own, _UNDELIVERED).returning(OutboxRow.id)
             return len(session.scalars(gone).all())
 
@@ -87,14 +126,19 @@ class Outbox:
 
     def next_batch(self, destination: str) -> Sequence[OutboxRow]:
         """The due files of the most urgent study. What has been refused before goes last."""
-        due = (OutboxRow.destination == destination, OutboxRow.due_at <= self._now())
+        due = (OutboxRow.destination == destination, OutboxRow.due_at <= self._now(), _STANDS)
         urgency = (OutboxRow.attempts > 0, OutboxRow.priority, OutboxRow.id)
         with self._session() as session:
             study = session.scalar(select(OutboxRow.study).where(*due).order_by(*urgency).limit(1))
         return self._where(OutboxRow.study == study, *due) if study else []
 
+    def note_in_doubt(self, rows: Collection[OutboxRow], is_in_doubt: bool) -> None:
+        """For those that were not in doubt already when they were read."""
+        if changed := [row.id for row in rows if not row.is_in_doubt]:
+            self._set([OutboxRow.id.in_(changed), _UNDELIVERED], is_in_doubt=is_in_doubt)
+
     def note_stored(self, row: OutboxRow) -> None:
-        self._set([_is(row)], attempts=row.attempts + 1, due_at=None, error=None)
+        self._set([_is(row)], attempts=row.attempts + 1, due_at=None, error=None, is_in_doubt=False)
 
     def note_failed(self, row: OutboxRow, error: str, longest_s: float = LONGEST_RETRY_S) -> None:
         due_at = self._now() + min(2**row.attempts, longest_s)
@@ -110,6 +154,7 @@ class Outbox:
             [_is(row)],
             due_at=self._now() + COMMITMENT_WAIT_S,
             error="awaiting storage commitment",
+            is_in_doubt=False,
             instance_uid=instance_uid,
             transaction_uid=transaction_uid,
         )
@@ -129,19 +174,29 @@ class Outbox:
                 self.note_failed(row, failed.get(str(row.instance_uid), "it was not committed"))
         return rows
 
+    def drop_untrue(self, destination: str) -> None:
+        """What must not be delivered any more. What awaits commitment has been stored."""
+        untrue = (_UNTRUE, OutboxRow.destination == destination, _UNDELIVERED)
+        if self._where(*untrue):
+            with self._session() as session:
+                session.execute(delete(OutboxRow).where(*untrue, _NEVER_STORED))
+                session.execute(update(OutboxRow).where(*untrue).values(due_at=None, error=None))
+
     def to_withdraw(self, destination: str) -> Sequence[OutboxRow]:
         """Only what has been stored: an archive refuses a note on what it does not hold."""
-        flagged = self._where(OutboxRow.to_withdraw == True)  # noqa: E712 - so the index is used
+        flagged = self._where(OutboxRow.to_withdraw.in_(Cause))  # Unlike NOT NULL, it is indexed.
         return [row for row in flagged if row.destination == destination and row.due_at is None]
 
-    def note_withdrawn(self, rows: Sequence[OutboxRow], note: str | None) -> None:
-        """Put the note on these rows of one study and destination into the outbox."""
+    def note_withdrawn(self, rows: Sequence[OutboxRow], files: Sequence[str]) -> None:
+        """Put the files that withdraw these rows of one study and destination into the outbox."""
         done = update(OutboxRow).where(OutboxRow.id.in_([row.id for row in rows]))
         to = {"study": rows[0].study, "destination": rows[0].destination, "revision": 0}
         with self._session() as session:
-            session.execute(done.values(to_withdraw=False, revision=0))
-            if note:
-                session.add(OutboxRow(file=note, due_at=self._now(), **to))
+            session.execute(done.values(to_withdraw=None, revision=0))
+            session.add_all(OutboxRow(file=file, due_at=self._now(), **to) for file in files)
+
+    def send_instead(self, row: OutboxRow, file: str) -> None:
+        self._set([_is(row)], file=file, attempts=0, error=None, due_at=self._now())
 
     def _where(self, *conditions: ColumnElement[bool]) -> Sequence[OutboxRow]:
         with self._session() as session:

@@ -5,15 +5,18 @@ import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryFile
 from uuid import uuid4
 
 from filelock import FileLock, Timeout
+from pydicom.dataset import Dataset
 
 from prostate_node.pipeline.errors import UsageError
 from prostate_node.pipeline.keys import key_of
 from prostate_node.reporting.names import dicom_files
 
-RESERVE_BYTES = 2**30
+RESERVE_BYTES, RESERVE_INODES = 2**30, 10_000
+FOLDERS = ("incoming", "images", "results")
 
 
 class Spool:
@@ -34,8 +37,8 @@ class Spool:
             raise UsageError(f"data_dir cannot be written: {error}") from error
         with lock:
             shutil.rmtree(self._scratch, ignore_errors=True)
-            for folder in (self._scratch, self.root / "images", self.root / "results"):
-                folder.mkdir(mode=0o700, exist_ok=True)
+            for folder in FOLDERS:
+                (self.root / folder).mkdir(mode=0o700, exist_ok=True)
             sync(self.root)
             yield
 
@@ -51,10 +54,29 @@ class Spool:
 
     def is_full(self, reserves: int = 1) -> bool:
         """Images stop before the disk is full, so that those held can still get their results."""
-        disk = shutil.disk_usage(self.root)
+        disk = os.statvfs(self.root)
         if self._free_disk_mb is None:
-            return disk.free < reserves * min(RESERVE_BYTES, disk.total / 20)
-        return disk.free < reserves * self._free_disk_mb * 2**20
+            reserve = min(RESERVE_BYTES, disk.f_blocks * disk.f_frsize / 20)
+        else:
+            reserve = self._free_disk_mb * 2**20
+        # A file system without a fixed number of inodes says that it has none.
+        lacks_inodes = disk.f_favail < reserves * min(RESERVE_INODES, disk.f_files / 10)
+        return lacks_inodes or disk.f_bavail * disk.f_frsize < reserves * reserve
+
+    def why_unwritable(self) -> str | None:
+        """Found by trying, as a quota or a read-only disk shows in no count of what is free."""
+        try:
+            for folder in FOLDERS:
+                with TemporaryFile(dir=self.root / folder, buffering=0) as file:
+                    file.write(bytes(4096))
+        except OSError as error:
+            return f"The data folder cannot be written: {error.strerror}."
+        return None
+
+    def studies(self) -> set[str]:
+        """The keys of those that have files."""
+        folders = (*self.root.glob("images/*/"), *self.root.glob("results/*/"))
+        return {folder.name for folder in folders if folder.is_dir()}
 
     def image_folder(self, study: str) -> Path:
         return self.root.joinpath("images", study)
@@ -62,8 +84,14 @@ class Spool:
     def images(self, study: str) -> list[Path]:
         return sorted(self.image_folder(study).glob("*.dcm"))
 
-    def image(self, study: str, instance_uid: str) -> Path:
-        return self.image_folder(study) / f"{key_of(instance_uid)}.dcm"
+    def rejections(self, study: str) -> list[Path]:
+        return sorted(self.image_folder(study).glob("*.rejection"))
+
+    def rejection(self, study: str, note_uid: str) -> Path:
+        return self.image_folder(study) / f"{key_of(note_uid)}.rejection"
+
+    def all_results(self, study: str) -> list[Path]:
+        return [path for path in (self.root / "results" / study).glob("*") if path.is_dir()]
 
     def new_results(self, study: str) -> Path:
         """A folder for one attempt, so that none can overwrite what awaits delivery."""
@@ -83,6 +111,14 @@ class Spool:
     def relative(self, path: Path) -> str:
         """As the database has it, since the folder may move, or be mounted elsewhere."""
         return str(path.relative_to(self.root))
+
+    def save(self, result: Dataset, path: Path) -> str:
+        """Write a further result so that it survives a power cut. Returns its relative path."""
+        path.parent.mkdir(parents=True, exist_ok=True)
+        result.save_as(path, enforce_file_format=True)
+        for each in (path, *path.parents[:3]):
+            sync(each)
+        return self.relative(path)
 
     @contextmanager
     def staged(self, parts: Iterable[bytes | memoryview]) -> Iterator[Path]:
@@ -107,12 +143,16 @@ class Spool:
         finally:
             shutil.rmtree(folder)
 
-    def discard(self, study: str, into: Path) -> None:
+    def discard(self, study: str, into: Path, kinds: Iterable[str] = ("images", "results")) -> None:
         """Moving is quick, where deleting is not."""
-        for kind in ("images", "results"):
+        for kind in kinds:
             with suppress(FileNotFoundError):
                 (self.root / kind / study).rename(into / kind)
             sync(self.root / kind)
+
+
+def image_name(uid: str) -> str:
+    return f"{key_of(uid)}.dcm"
 
 
 def place(staged: Path, path: Path) -> None:

@@ -1,30 +1,37 @@
 """The node's tables. A change to them needs a migration in `migrations/versions`."""
 
-from datetime import date, timedelta
-from enum import IntEnum
-from typing import Any, Self
+from enum import StrEnum
+from typing import Any
 
-from sqlalchemy import JSON, Double, ForeignKey, Index, case, false, func, text
-from sqlalchemy.orm import DeclarativeBase, Mapped, column_property, mapped_column
+from pydantic import TypeAdapter
+from sqlalchemy import JSON, Dialect, Double, Enum, ForeignKey, Index, TypeDecorator, false, text
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
-UNDER_WAY = ("pulling", "receiving", "waiting", "analysing")
-STATES = (*UNDER_WAY, "complete", "limited", "anatomy_only", "declined", "failed")
-DELETED = "deleted"
+from prostate_node.dicom_node.job_results import Results
+from prostate_node.dicom_node.lifecycle import State
+from prostate_node.dicom_node.patients import Patient
+from prostate_node.pipeline.choice import SeriesChoice
+from prostate_node.reporting.causes import Cause
+
 _DUE = text("due_at IS NOT NULL")
 
 
-class Priority(IntEnum):
-    """The lowest is analysed and delivered first."""
+class _AsJson(TypeDecorator[Any]):
+    impl, cache_ok = JSON(none_as_null=True), True
 
-    CURRENT = 1
-    OLD = 2
-    BACKLOG = 3
+    def __init__(self, kind: Any) -> None:
+        super().__init__()
+        self.kind, self._adapter = kind, TypeAdapter(kind | None)
 
-    @classmethod
-    def of(cls, study_date: str, *, pulled: bool) -> Self:
-        yesterday = date.today() - timedelta(days=1)  # noqa: DTZ011 - a study's date is local too
-        is_old = "" < study_date < f"{yesterday:%Y%m%d}"
-        return cls(cls.CURRENT if not is_old else cls.BACKLOG if pulled else cls.OLD)
+    def process_bind_param(self, value: Any, dialect: Dialect) -> Any:
+        return self._adapter.dump_python(value, mode="json")
+
+    def process_result_value(self, value: Any, dialect: Dialect) -> Any:
+        return self._adapter.validate_python(value)
+
+
+def _as_text(kind: type[StrEnum]) -> Enum:
+    return Enum(kind, native_enum=False, length=None, values_callable=lambda _: [*map(str, kind)])
 
 
 class Base(DeclarativeBase):
@@ -32,61 +39,42 @@ class Base(DeclarativeBase):
 
 
 class StudyRow(Base):
-    """Three counters tell a study's state, so that no image can slip between two states."""
+    """The fields of `lifecycle.Study`, where they are explained, and two more."""
 
     __tablename__ = "studies"
 
-    key: Mapped[str] = mapped_column(primary_key=True)
-    changes: Mapped[int] = mapped_column()
-    """Goes up with each image, and each time that the study is to be looked at again."""
-    queued: Mapped[int] = mapped_column(default=0)
-    """`changes` when a job was last queued."""
-    analysed: Mapped[int] = mapped_column(default=0)
-    """`changes` as of the last job to finish."""
-    changed_at: Mapped[float] = mapped_column(index=True)
-    entered_at: Mapped[float | None]
-    identity: Mapped[dict[str, str] | None] = mapped_column(JSON(none_as_null=True))
-    """For the console alone, as is `search`. Both go when the images do."""
+    version: Mapped[int] = mapped_column(server_default="0")
+    """Goes up with each change, so that two at once cannot overwrite each other."""
     search: Mapped[str | None]
-    images: Mapped[int] = mapped_column(server_default="0")
-    senders: Mapped[list[str]] = mapped_column(JSON, server_default="[]")
+    """The words of `identity`."""
+
+    key: Mapped[str] = mapped_column(primary_key=True)
+    uid_hash: Mapped[str] = mapped_column(index=True, server_default="")
+    entered_at: Mapped[float | None]
+    changed_at: Mapped[float] = mapped_column(index=True)
     priority: Mapped[int] = mapped_column(server_default="1")
-
-    quiet_since: Mapped[float] = mapped_column(server_default="0")
-    """The last image or the node's start, whichever came later."""
-    due_at: Mapped[float | None] = mapped_column(index=True)
-    """When to look at it, unless more comes; null once queued."""
-    busy: Mapped[bool] = mapped_column(server_default=false(), index=True)
-    """It has a job. Two at once could each issue the same revision."""
-    crashes: Mapped[int] = mapped_column(server_default="0")
-    waiting_for: Mapped[str | None] = mapped_column()
-    final: Mapped[bool] = mapped_column(server_default=false())
-    """Nothing more will come, so what is missing is not waited for."""
-    asked: Mapped[bool] = mapped_column(server_default=false())
-    """An admin wants results sent, even if the inputs are those already reported."""
-    pulled: Mapped[str | None]
-    """A hash of its series and their sizes at the source, when it was last fetched."""
-
-    choice: Mapped[dict[str, Any]] = mapped_column(JSON, default=dict)
-    psa_ng_ml: Mapped[float | None]
-    outcome: Mapped[str | None] = mapped_column()
+    state: Mapped[State] = mapped_column(_as_text(State), server_default="")
     reason: Mapped[str | None]
-    fingerprint: Mapped[str | None]
-    """Of the inputs behind the last results: the same inputs are not reported twice."""
-    results: Mapped[str | None]
+    warning: Mapped[str | None]
+    senders: Mapped[tuple[str, ...]] = mapped_column(_AsJson(tuple[str, ...]), server_default="[]")
+    images: Mapped[int] = mapped_column(server_default="0")
+    patient: Mapped[Patient | None] = mapped_column(_AsJson(Patient))
+    identity: Mapped[dict[str, str] | None] = mapped_column(JSON(none_as_null=True))
+    pulled: Mapped[str | None]
+    psa_ng_ml: Mapped[float | None]
+    choice: Mapped[SeriesChoice] = mapped_column(_AsJson(SeriesChoice))
+    due_at: Mapped[float | None] = mapped_column(index=True)
+    quiet_since: Mapped[float] = mapped_column(server_default="0")
+    expects_more: Mapped[bool] = mapped_column(server_default=false())
+    job: Mapped[str | None] = mapped_column(index=True)
+    crashes: Mapped[int] = mapped_column(server_default="0")
+    results: Mapped[Results | None] = mapped_column(_AsJson(Results))
     revision: Mapped[int] = mapped_column(server_default="0")
-    """The last to have made DICOM objects."""
+    cited_series: Mapped[tuple[str, ...] | None] = mapped_column(_AsJson(tuple[str, ...]))
+    t2_hash: Mapped[str | None] = mapped_column(index=True)
+    copied_to: Mapped[str | None] = mapped_column(index=True)
     settled_at: Mapped[float | None] = mapped_column(index=True)
-    """When the last job ended, which retention counts from; null once its files are gone."""
     purged: Mapped[bool] = mapped_column(server_default=false())
-
-    state: Mapped[str] = column_property(
-        case(
-            (changes > queued, case((waiting_for.is_(None), "receiving"), else_="waiting")),
-            (busy, "analysing"),
-            else_=func.coalesce(outcome, "pulling"),
-        )
-    )
 
 
 class OutboxRow(Base):
@@ -105,10 +93,12 @@ class OutboxRow(Base):
     due_at: Mapped[float | None]
     """When to try next; null once delivered."""
     error: Mapped[str | None]
+    is_in_doubt: Mapped[bool] = mapped_column(server_default=false())
+    """It has been offered, and may have been stored although no success was noted."""
     revision: Mapped[int] = mapped_column(server_default="1")
     """Of the results that the file is one of; 0 for a withdrawal, and once withdrawn."""
-    to_withdraw: Mapped[bool] = mapped_column(server_default=false(), index=True)
-    """A newer revision has replaced it, and its destination has yet to be told."""
+    to_withdraw: Mapped[Cause | None] = mapped_column(_as_text(Cause), index=True)
+    """Why it no longer stands, until its destination has been told."""
     transaction_uid: Mapped[str | None] = mapped_column(index=True)
     """Of the storage commitment that it awaits."""
     instance_uid: Mapped[str | None]
@@ -142,6 +132,15 @@ class PolicyRow(Base):
 
     id: Mapped[int] = mapped_column(primary_key=True)
     json: Mapped[str]
+
+
+class FactRow(Base):
+    """What the node remembers about itself."""
+
+    __tablename__ = "facts"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    value: Mapped[Any] = mapped_column(JSON)
 
 
 class EventRow(Base):

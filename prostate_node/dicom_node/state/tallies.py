@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from sqlalchemy import select
 from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.orm import Session
 
 from prostate_node.dicom_node.state.database import Database
 from prostate_node.dicom_node.state.tables import TallyRow
@@ -11,19 +12,21 @@ from prostate_node.dicom_node.state.tables import TallyRow
 OUTCOMES, STAGES, DELIVERED, NOT_DELIVERED = "outcomes", "stages", "delivered", "not delivered"
 
 
+def add_to_tallies(session: Session, name: str, amounts: Mapping[str, float]) -> None:
+    insert = sqlite.insert if session.get_bind().dialect.name == "sqlite" else postgresql.insert
+    for label, amount in sorted(amounts.items()):
+        first = insert(TallyRow).values(name=name, label=label, count=1, total=amount)
+        more = {"count": TallyRow.count + 1, "total": TallyRow.total + amount}
+        session.execute(first.on_conflict_do_update(index_elements=["name", "label"], set_=more))
+
+
 class Tallies:
     def __init__(self, database: Database) -> None:
         self._session = database.session
-        self._insert = postgresql.insert if database.is_shared else sqlite.insert
 
     def add(self, name: str, amounts: Mapping[str, float]) -> None:
         with self._session() as session:
-            for label, amount in sorted(amounts.items()):
-                first = self._insert(TallyRow).values(name=name, label=label, count=1, total=amount)
-                more = {"count": TallyRow.count + 1, "total": TallyRow.total + amount}
-                session.execute(
-                    first.on_conflict_do_update(index_elements=["name", "label"], set_=more)
-                )
+            add_to_tallies(session, name, amounts)
 
     def of(self, name: str) -> Sequence[TallyRow]:
         with self._session() as session:

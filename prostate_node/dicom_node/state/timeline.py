@@ -13,12 +13,16 @@ log = logging.getLogger(__name__)
 SHOWN = 100
 
 
+def log_line(study: str, text: str, level: int) -> None:
+    log.log(level, "Study %s: %s", study, text, extra={"study": study})
+
+
 class Timeline:
     def __init__(self, database: Database) -> None:
         self._session, self._now = database.session, database.now
 
     def note(self, study: str, text: str, level: int = logging.INFO) -> None:
-        log.log(level, "Study %s: %s", study, text, extra={"study": study})
+        log_line(study, text, level)
         with self._session() as session:
             session.add(EventRow(study=study, at=self._now(), text=text))
 

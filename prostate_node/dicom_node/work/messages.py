@@ -1,57 +1,43 @@
-"""What a worker asks of its analyser, and how that ends."""
+"""What a worker asks of its analysis process. The answer to a job is a `JobResult`."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from pydantic import ConfigDict, TypeAdapter, with_config
 
+from prostate_node.dicom_node.job_results import Results
+from prostate_node.dicom_node.patients import Patient
 from prostate_node.pipeline.choice import AUTOMATIC, SeriesChoice
-from prostate_node.pipeline.completeness import Completeness
 from prostate_node.reporting.order import Order
-
-# Beside the pipeline's own outcomes. A study that has crashed too often has failed.
-WAITING, UNCHANGED, CRASHED, FAILED = "waiting", "unchanged", "crashed", "failed"
 
 
 @dataclass(frozen=True)
 class Request:
     study: str
-    results: Path
+    folder: Path
+    """For the results."""
+    patient: Patient | None = None
+    """Whose study it is, and so whose PSA. None lets the images say."""
     choice: SeriesChoice = AUTOMATIC
+    """For this study. It goes before `preferences`, which hold for all."""
+    preferences: SeriesChoice = AUTOMATIC
     order: Order = Order()  # noqa: RUF009 - frozen
-    least: Completeness = Completeness.LACKING
-    """A study that is less complete is left `WAITING`."""
-    reported: str | None = None
-    """A study whose inputs have this fingerprint is `UNCHANGED`."""
+    waits_s: tuple[float, ...] = (0, 0, 0)
+    """For each `Completeness`, how long the study must have been quiet to be analysed."""
+    quiet_s: float = 0
+    earlier: Results | None = None
+    cited_series: tuple[str, ...] | None = ()
+    t2_hash: str | None = None
     give_up: str | None = None
-    """Do not analyse: write only the notice that it was not analysed, for this reason."""
+    """Do not analyse. The study has failed for this reason, and gets "Not analysed"."""
 
 
 @with_config(ConfigDict(extra="forbid"))
 @dataclass(frozen=True)
 class ReadAhead:
-    """Read some of the headers of a study that is arriving. It is `WAITING` while more remain."""
+    """Read some of the headers of a study that is arriving. The answer is whether all are read."""
 
     study: str
 
 
-@dataclass(frozen=True)
-class Report:
-    """The job queue stores these, so a new field needs a default."""
-
-    outcome: str
-    reason: str | None = None
-    fingerprint: str | None = None
-    results: str | None = None
-    """Relative to the data folder, as are `files`."""
-    files: tuple[str, ...] = ()
-    revision: int = 1
-    completeness: Completeness = Completeness.LACKING
-    seconds: dict[str, float] = field(default_factory=dict)
-    """By stage."""
-    wait_s: float = 0
-    """For `WAITING`: when to look again, counted from the last image."""
-
-
 REQUEST: TypeAdapter[Request | ReadAhead] = TypeAdapter(Request | ReadAhead)
-REPORT = TypeAdapter(Report)

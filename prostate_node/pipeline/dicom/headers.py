@@ -16,13 +16,16 @@ from prostate_node.pipeline.dicom.frames import (
 )
 from prostate_node.pipeline.dicom.tags import Tags
 
-IDENTITY = ("patient ID", "patient name", "birth date")
+IDENTITY = ("patient ID", "patient name", "birth date", "issuer of the patient ID")
+
+IDENTITY_KEYWORDS = ("PatientID", "PatientName", "PatientBirthDate", "IssuerOfPatientID")
 
 
 @dataclass(frozen=True, slots=True)
 class Header:
     file: File
     study_uid: str
+    sop_instance_uid: str
     series: Series
     is_mr: bool
     frames: tuple[Frame, ...] = ()
@@ -44,20 +47,22 @@ def read_headers(files: Iterable[File]) -> Iterator[Header]:
 
 def _read_header(file: File, tags: Tags) -> Header:
     series = read_series(tags)
-    known = file, tags.text("StudyInstanceUID"), series, tags.text("SOPClassUID") in MR_CLASSES
+    uids = tags.text("StudyInstanceUID"), tags.text("SOPInstanceUID")
+    known = file, *uids, series, tags.text("SOPClassUID") in MR_CLASSES
     try:
-        return Header(*known, tuple(read_frames(file, tags, series)), _read_identity(tags))
+        return Header(*known, tuple(read_frames(file, tags, series)), read_identity(tags))
     except Unusable as error:
         return Header(*known, unusable=str(error))
     except Exception:  # noqa: BLE001 - as above; its study is still owed an answer
         return Header(*known, unusable="a damaged header")
 
 
-def _read_identity(tags: Tags) -> tuple[str, ...]:
+def read_identity(tags: Tags) -> tuple[str, ...]:
     # Workstations change letter case and drop titles, middle names and other scripts.
     alphabetic = tags.text("PatientName").strip("=").split("=")[0]
     return (
         tags.text("PatientID").casefold(),
         re.sub(r"\W", "", "".join(alphabetic.split("^")[:2])).casefold(),
         re.sub(r"\D", "", tags.text("PatientBirthDate")).lstrip("0"),
+        tags.text("IssuerOfPatientID").casefold(),
     )

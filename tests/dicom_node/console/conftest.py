@@ -8,6 +8,7 @@ from prostate_node.dicom_node.config.live import LiveSettings
 from prostate_node.dicom_node.config.reading import load_settings
 from prostate_node.dicom_node.console.server import serving_console
 from prostate_node.dicom_node.duties.intake import Intake
+from prostate_node.dicom_node.health import Health
 from prostate_node.dicom_node.node import Node
 
 SETTINGS = """# Ask Radiology IT before changing this.
@@ -49,7 +50,8 @@ def serve(store, listen, tmp_path, cleanup):
     def start(more=""):
         (file := tmp_path / "node.toml").write_text(SETTINGS + more)
         live = LiveSettings(load_settings(file), file)
-        node = Node(live, store, Intake(live.current, store.spool, store.ledger), listen())
+        intake = Intake(live.current, store.spool, store.studies)
+        node = Node(live, store, intake, listen(), Health(store, intake))
         url = cleanup.enter_context(serving_console(node))
         password = (store.spool.root / "first-password.txt").read_text()
         return SimpleNamespace(

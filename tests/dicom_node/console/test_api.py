@@ -1,3 +1,4 @@
+import os
 import re
 import shutil
 from io import BytesIO
@@ -8,11 +9,12 @@ import pytest
 from PIL import Image
 from prometheus_client.parser import text_string_to_metric_families
 
-from prostate_node.dicom_node.state.ledger import Arrived
-from prostate_node.dicom_node.work.messages import Report
+from prostate_node.dicom_node.network.received import describe
 from prostate_node.pipeline.keys import key_of
-from tests.support.dicom import load
-from tests.support.nodes import spool_images
+from tests.support import lives
+from tests.support.bench import zipped
+from tests.support.dicom import change, encoded, load, series
+from tests.support.nodes import audited, spool_images
 from tests.support.peers import free_port
 
 REPOSITORY = Path(__file__).parents[3]
@@ -21,28 +23,19 @@ REPOSITORY = Path(__file__).parents[3]
 @pytest.fixture
 def analysed(console, store, images, phantom_result):
     """The address of a study that has results."""
-    key = spool_images(images[:1], store, console.node.live.current)
+    key = spool_images(series(images, 1), store, console.node.live.current)
     results = store.spool.relative(
         shutil.copytree(phantom_result.folder, store.spool.new_results(key))
     )
-    store.ledger.note_queued(key, 1)
-    store.ledger.note_analysed(key, 1, Report("complete", None, "print", results), [])
+    lives.run_job(store, lives.analysed(folder=results), key)
+    lives.route_to(store, *console.node.live.current.destinations)
     return f"/api/studies/{key}"
-
-
-def zipped(files):
-    with ZipFile(packed := BytesIO(), "w") as archive:
-        for name, content in files.items():
-            archive.writestr(name, content)
-    return packed.getvalue()
 
 
 def test_studies_are_found_by_any_word_and_come_in_pages(admin, store, clock):
     for uid, name in (("1.1", "Müller^Jürgen"), ("1.2", "MILLER^JO"), ("1.3", "100%^Sure")):
         clock.now += 1
-        store.ledger.note_image(
-            Arrived(key_of(uid), "PACS", identity={"patient_name": name}), 30, 9
-        )
+        lives.arrive(store, key_of(uid), identity={"patient_name": name})
 
     def names(**query):
         found = admin.get("/api/studies", params=query).json()
@@ -87,13 +80,18 @@ def test_a_study_is_resent_run_again_and_deleted(admin, analysed, store):
 
     for psa, status in (("-1", 400), ("nan", 400), ("1,250", 422), ("six", 422), ("6,5", 202)):
         assert admin.post(f"{analysed}/run", json={"psa_ng_ml": psa}).status_code == status
-    admin.post(f"{analysed}/run", json={"series": {"t2": 4}})
+    admin.post(f"{analysed}/run", json={"series": {"t2": 1}})
     admin.post(f"{analysed}/run")
     study = admin.get(analysed).json()
-    assert (study["psa_ng_ml"], study["choice"]["t2"]) == (6.5, 4)
+    assert (study["psa_ng_ml"], study["choice"]["t2"]) == (6.5, 1)
+    admin.post(f"{analysed}/run", json={"psa_ng_ml": None})
+    refusal = admin.post(f"{analysed}/run", json={"series": {"t2": 4}, "psa_ng_ml": 7})
+    assert (refusal.status_code, "Series 4 cannot be the T2" in refusal.text) == (400, True)
+    study = admin.get(analysed).json()
+    assert (study["psa_ng_ml"], study["choice"]["t2"]) == (None, 1)
 
     assert admin.delete(analysed).status_code == 204
-    assert (admin.get("/api/studies").json()["studies"], store.ledger.due()) == ([], [])
+    assert (admin.get("/api/studies").json()["studies"], store.studies.due()) == ([], [])
     assert (load(store.spool.root), store.outbox.undelivered()) == ([], {})
     assert "PHANTOM" not in admin.get(analysed).text
 
@@ -101,12 +99,38 @@ def test_a_study_is_resent_run_again_and_deleted(admin, analysed, store):
 def test_a_zip_is_taken_in_and_not_waited_for(admin, store, phantom_folder):
     files = {f"../{file.name}": file.read_bytes() for file in sorted(phantom_folder.iterdir())[:3]}
     (key,) = admin.post("/api/uploads", data=zipped(files | {"README.TXT": "Insert the CD"})).json()
-    assert [(study.key, study.images, study.final) for study in store.ledger.due()] == [
-        (key, 3, True)
+    assert [(study.key, study.images, study.expects_more) for study in store.studies.due()] == [
+        (key, 3, False)
     ]
     for body, why in ((b"text", "The zip is damaged"), (zipped({"a": "b"}), "holds no MR images")):
         assert why in admin.post("/api/uploads", data=body).json()["detail"]
     assert list((store.spool.root / "incoming").iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("fault", "why"),
+    [("checksum", "damaged"), ("pixels", "limits.megapixels"), ("count", "limits.study_images")],
+)
+def test_a_zip_that_is_refused_leaves_nothing_but_a_line_in_the_audit_log(
+    fault, why, serve, store, images
+):
+    console = serve("[limits]\nmegapixels = 1\nstudy_images = 4")
+    (admin := console.client()).log_in(console.password)
+    change(images[:1], StudyInstanceUID="1.2.3")  # A whole study, before the one at fault.
+    change(images[3:4], NumberOfFrames=1000 if fault == "pixels" else None)
+    body = zipped(
+        {f"{n}": encoded(i) for n, i in enumerate(images[: 6 if fault == "count" else 4])}
+    )
+    if fault == "checksum":
+        at = body.rindex(images[3].PixelData)
+        body = body[:at] + b"rot" + body[at + 3 :]
+
+    assert why in admin.post("/api/uploads", data=body).json()["detail"]
+    assert (store.studies.latest(9), store.spool.studies()) == ([], set())
+    assert list((store.spool.root / "incoming").iterdir()) == []
+    assert [(e["user"], why in e["why"]) for e in audited(store, "upload refused")] == [
+        ("admin", True)
+    ]
 
 
 def test_edits_go_into_the_file_and_leave_the_rest_of_it_alone(admin, console):
@@ -174,12 +198,35 @@ def test_the_file_is_followed_but_not_while_half_saved_or_wrong(console):
         assert problem in live.problem if problem else live.problem is None
 
 
+def test_the_node_is_not_ready_while_images_are_refused(console, store, images, monkeypatch):
+    def readiness():
+        reply = client.get("/readyz")
+        return reply.status_code, reply.json()["detail"]
+
+    client, image = console.client(), describe("PACS", encoded(images[0]))
+    (in_the_way := store.spool.image_folder(image.study)).touch()
+    with pytest.raises(NotADirectoryError):
+        console.node.intake.keep(image)
+    assert readiness() == (503, "The last image could not be stored. The log says why.")
+    in_the_way.unlink()
+    console.node.intake.keep(image)
+    assert readiness() == (200, "ready")
+
+    with monkeypatch.context() as patch:
+        disk = os.statvfs(store.spool.root)
+        no_inodes = os.statvfs_result([*disk[:5], 10**6, 0, 0, *disk[8:]])
+        patch.setattr(os, "statvfs", lambda _: no_inodes)
+        assert "inodes" in readiness()[1]
+    (store.spool.root / "incoming").rmdir()
+    assert readiness() == (503, "The data folder cannot be written: No such file or directory.")
+
+
 def test_readiness_and_the_metrics_that_the_alerts_and_the_manual_name(
     console, analysed, store, monkeypatch
 ):
     client = console.client()
     store.tallies.add("stages", {"analysis": 2.5})
-    store.ledger.note_image(Arrived("new", "PACS"), 30, 9)
+    lives.arrive(store, "new")
     families = text_string_to_metric_families(client.get("/metrics").text)
     samples = {(s.name, *s.labels.values()): s.value for f in families for s in f.samples}
     assert samples["prostate_node_studies", "receiving"] == 1

@@ -14,10 +14,9 @@ from prostate_node.dicom_node.network.commitment import PUSH_MODEL, PUSH_MODEL_I
 from prostate_node.dicom_node.network.connect import connect
 from prostate_node.dicom_node.network.tls import server_context
 from prostate_node.dicom_node.settings import Destination, Tls
-from prostate_node.dicom_node.state.ledger import Arrived
-from prostate_node.dicom_node.state.tables import EventRow, OutboxRow, Priority
-from prostate_node.dicom_node.work.messages import Report
+from prostate_node.dicom_node.state.tables import EventRow, OutboxRow
 from tests.support.dicom import copied
+from tests.support.lives import OTHER_PATIENT, analysed, arrive, route_to, run_job
 from tests.support.nodes import audited
 from tests.support.peers import LOOPBACK, eventually, free_port, with_dicomweb
 
@@ -36,9 +35,9 @@ def courier(store, configure, images):
         for name, sop_class in RESULTS.items():
             (result,) = copied(images[:1], SOPClassUID=sop_class)
             result.save_as(store.spool.root / name, enforce_file_format=True)
-        store.ledger.note_image(Arrived("a", "PACS", Priority.CURRENT), quiet_s=0, room=None)
-        to, changes = Destination(**peer), store.ledger.study("a").changes
-        store.ledger.note_analysed("a", changes, Report("complete", files=(*RESULTS,)), [to])
+        route_to(store, to := Destination(**peer))
+        arrive(store)
+        run_job(store, analysed(*RESULTS))
         return Courier(to, connect(to, configure()), store)
 
     return new
@@ -107,6 +106,18 @@ def test_a_refused_class_is_reported_once_and_the_rest_go(
     mended = Destination(**peer, results=["seg", "pdf"])
     Courier(mended, connect(mended, configure()), store).run()
     assert errors(store) == []
+
+
+def test_an_archive_that_refuses_rejection_notes_gets_an_image_that_withdraws_the_results(
+    courier, archive, store
+):
+    stored = []
+    peer = archive(lambda event: stored.append(event.dataset.SeriesDescription) or 0)
+    pacs = courier(**peer, withdraw=True)
+    pacs.run()
+    arrive(store, patient=OTHER_PATIENT)
+    pacs.run()
+    assert (stored[3:], errors(store)) == (["Prostate AI WITHDRAWN (research use only)"], [])
 
 
 def test_an_object_that_breaks_the_association_holds_up_no_other(courier, archive, store):

@@ -9,17 +9,18 @@ from typer.testing import CliRunner
 
 from prostate_node.dicom_node.cli import app
 from prostate_node.dicom_node.duties import pulling
+from prostate_node.dicom_node.duties.delivery import Courier
 from prostate_node.dicom_node.duties.intake import Intake
+from prostate_node.dicom_node.lifecycle import Priority
 from prostate_node.dicom_node.network import queries
 from prostate_node.dicom_node.network.connect import connect
-from prostate_node.dicom_node.settings import Source
-from prostate_node.dicom_node.state.ledger import Arrived
-from prostate_node.dicom_node.state.tables import Priority
+from prostate_node.dicom_node.settings import Destination, Source
 from prostate_node.pipeline.keys import key_of
 from prostate_node.training.phantom_dicom import phantom_study
 from tests.support.dicom import new_series, save
+from tests.support.lives import arrive, route_to, start_job
 from tests.support.nodes import audited, send
-from tests.support.peers import Orthanc, with_dicomweb
+from tests.support.peers import Orthanc, free_port, with_dicomweb
 
 TODAY = f"{date.today():%Y%m%d}"  # noqa: DTZ011
 STUDIES = {
@@ -64,7 +65,7 @@ def port(pacs, listen):
 @pytest.fixture
 def puller(store, configure, port):
     def new(peer):
-        source, keep = Source(**peer), Intake(configure(), store.spool, store.ledger).keep
+        source, keep = Source(**peer), Intake(configure(), store.spool, store.studies).keep
         return pulling.Puller(source, connect(source, configure()), store, keep, pushed=set)
 
     return new
@@ -90,11 +91,11 @@ def test_a_study_is_pulled_by_accession_and_then_not_waited_for(
 ):
     peer = peer_of(pacs, way)
     assert key("A2") in pull(peer, "--accession", " A2 ").stdout
-    assert store.ledger.study(key("A2")).state == "pulling"
+    assert store.studies.get(key("A2")).state == "pulling"
     clock.now *= 2
     puller(peer).fetch(backlog=True)
-    (due,) = store.ledger.due()
-    assert (due.key, due.final, due.priority) == (key("A2"), True, Priority.BACKLOG)
+    (due,) = store.studies.due()
+    assert (due.key, due.expects_more, due.priority) == (key("A2"), False, Priority.BACKLOG)
     assert (len(store.spool.images(due.key)), store.pulls.count()) == (3, 0)
     assert audited(store, "pull")[0]["studies"] == [due.key]
 
@@ -106,9 +107,9 @@ def test_a_range_of_days_gives_every_prostate_study_though_answers_are_cut_short
     monkeypatch.setattr(queries, "SUSPICIOUSLY_MANY", 3 if way == "web" else 100)
     days = ("--since", "2020-01-05", "--until", "08.01.2020")
     found = pull(peer_of(pacs, way), *days, "--description", "*PELVIS", "--dry-run").stdout
-    assert (key("A2") in found, store.ledger.latest(9)) == (True, [])
+    assert (key("A2") in found, store.studies.latest(9)) == (True, [])
     assert "4 MR studies" in pull(peer_of(pacs, way), *days).stdout
-    assert {row.key for row in store.ledger.latest(9)} == {key("A1"), key("A3"), key("A4")}
+    assert {row.key for row in store.studies.latest(9)} == {key("A1"), key("A3"), key("A4")}
 
 
 def test_what_cannot_be_pulled_is_named(pacs, pull):
@@ -131,26 +132,65 @@ def test_a_schedule_fetches_a_study_once_and_a_backlog_keeps_its_distance(
         source.poll()
         source.fetch(backlog=False)
     assert [entry["study"] for entry in audited(store, "pulled")] == [key("A5")]
-    assert not store.ledger.study(key("A5")).final
+    assert store.studies.get(key("A5")).expects_more
 
     monkeypatch.setattr(pulling, "BACKLOG_AHEAD", 1)
-    store.ledger.note_image(Arrived(key("A1"), "PACS"), 0, None)
-    store.ledger.note_queued(key("A1"), 1)
+    arrive(store, key("A1"))
+    start_job(store, key("A1"))
     source.fetch(backlog=True)
     assert len(audited(store, "pulled")) == 1
 
 
 def test_a_pull_that_keeps_failing_ends_with_its_reason(pacs, puller, store, clock):
-    store.pulls.request("pacs", [("20200101", "1.2.3")], again=True)
+    pulling.request_pulls(store, "pacs", [queries.Found("1.2.3", "20200101", "")], again=True)
     for _ in range(5):
-        assert store.ledger.study(key_of("1.2.3")).state == "pulling"
+        assert store.studies.get(key_of("1.2.3")).state == "pulling"
         puller(pacs.as_peer()).fetch(backlog=True)
         clock.now += 1800
-    assert "lists no MR series" in store.ledger.study(key_of("1.2.3")).reason
+    assert "lists no MR series" in store.studies.get(key_of("1.2.3")).reason
+
+
+@pytest.mark.parametrize(("accession", "notices"), [("A1", 1), ("A2", 0)])
+def test_a_prostate_study_that_cannot_be_pulled_gets_not_analysed_once(
+    accession, notices, pacs, pull, puller, start_orthanc, store, configure, clock
+):
+    archive = start_orthanc()
+    route_to(store, to := Destination(**archive.as_peer(callers=["PACS"])))
+    source = puller(pacs.as_peer())
+    pacs.introduce(free_port())  # It moves the images to where no one listens.
+    for _ in range(2):
+        pull(pacs.as_peer(), "--accession", accession)
+        clock.now *= 2
+        for _ in range(5):
+            assert store.studies.get(key(accession)).state == "pulling"
+            source.fetch(backlog=True)
+            clock.now += 1800
+        assert store.studies.get(key(accession)).state == "failed"
+        Courier(to, connect(to, configure()), store).run()
+
+    image = pacs.studies[accession][0]
+    assert [
+        (
+            r.SeriesDescription[:24],
+            r.StudyInstanceUID,
+            r.PatientID,
+            r.PatientName,
+            r.AccessionNumber,
+        )
+        for r in archive.results()
+    ] == notices * [
+        (
+            "Prostate AI NOT ANALYSED",
+            image.StudyInstanceUID,
+            image.PatientID,
+            image.PatientName,
+            accession,
+        )
+    ]
 
 
 def test_a_pull_from_a_removed_source_says_so_and_is_kept(store):
-    store.pulls.request("old", [(TODAY, "1.2.3")], again=False)
+    pulling.request_pulls(store, "old", [queries.Found("1.2.3", TODAY, "")], again=False)
     store.pulls.note_sources([])
     assert store.pulls.errors([key_of("1.2.3")]) == {
         key_of("1.2.3"): "Not pulled from old: it is no longer in the settings."
@@ -167,4 +207,4 @@ def test_the_quiet_time_is_skipped_once_the_sender_confirms_the_counts(
         send(images, port)
         clock.now += 1
         source.confirm()
-        assert [row.key for row in store.ledger.due()] == confirmed
+        assert [row.key for row in store.studies.due()] == confirmed

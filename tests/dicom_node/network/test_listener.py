@@ -54,8 +54,8 @@ def test_an_acknowledged_image_is_on_disk_under_a_safe_name(listen, store, image
     assert send([image, image], listen().port) == [None, None]
     (kept,) = load(store.spool.root)
     assert kept.PixelData == image.PixelData
-    assert store.spool.image(key_of("../../up"), "../../../x").is_file()
-    assert store.ledger.study(key_of("../../up")).images == 1
+    assert [file.stem for file in store.spool.images(key_of("../../up"))] == [key_of("../../../x")]
+    assert store.studies.get(key_of("../../up")).images == 1
     (entry,) = eventually(lambda: audited(store, "objects received"), 5)
     assert (entry["stored"], entry["studies"]) == (2, [key_of("../../up")])
 
@@ -124,7 +124,7 @@ def test_twenty_senders_at_once_lose_nothing(listen, store, images, tmp_path):
     with ThreadPoolExecutor(20) as senders:
         sent = list(senders.map(lambda each: dcmtk("storescu", port, "-R", *each), files))
     assert [each.returncode for each in sent] == [0] * 20
-    studies = store.ledger.latest(100)
+    studies = store.studies.latest(100)
     assert [(s.images, len(store.spool.images(s.key))) for s in studies] == [(8, 8)] * 20
 
 

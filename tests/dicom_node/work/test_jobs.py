@@ -1,4 +1,4 @@
-"""The queue and the analyser, when an analysis goes wrong."""
+"""The queue and the analysis process, when an analysis goes wrong."""
 
 import os
 import threading
@@ -6,67 +6,118 @@ from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
+from sqlalchemy import text
 
 from prostate_node.dicom_node.duties.dispatch import Dispatcher
+from prostate_node.dicom_node.job_results import Analysed, NothingToAnalyse, Results
+from prostate_node.dicom_node.lifecycle import Priority
 from prostate_node.dicom_node.settings import StudySettings
-from prostate_node.dicom_node.state.ledger import Arrived
-from prostate_node.dicom_node.state.tables import Priority
-from prostate_node.dicom_node.work.analyser import Analyser, AnalysisFault
+from prostate_node.dicom_node.state.store import Store
+from prostate_node.dicom_node.work.analysis_process import AnalysisFault, AnalysisProcess
 from prostate_node.dicom_node.work.jobs import Jobs
-from prostate_node.dicom_node.work.messages import Report, Request
+from prostate_node.dicom_node.work.messages import Request
 from prostate_node.dicom_node.work.worker import Worker
 from prostate_node.pipeline.errors import UsageError
+from tests.support.lives import arrive, route_to, start_job
 from tests.support.peers import eventually
+
+COMPLETE = Analysed(Results("complete"))
+
+
+@pytest.fixture
+def start_queue(cleanup):
+    """Returns a function that dispatches what is due, and gives each study's state."""
+
+    def start(store, run, in_transit=set):
+        route_to(store)
+        worker = Worker(store, SimpleNamespace(run=run))
+        jobs = Jobs(store.database, "node", worker.analyse, worker.finish)
+        cleanup.callback(jobs.close)
+        dispatcher = Dispatcher(StudySettings(), store.studies, jobs, in_transit, threading.Lock())
+
+        def states():
+            dispatcher.run()
+            return {study.key: study.state for study in store.studies.latest(10)}
+
+        return states
+
+    return start
 
 
 def test_the_queue_goes_by_priority_finds_lost_jobs_and_sets_a_bad_study_aside(
-    configure, store, clock
+    start_queue, store, clock
 ):
-    ledger, tried, go_on = store.ledger, [], threading.Event()
+    tried, go_on = [], threading.Event()
 
-    def analyse(request):
+    def run(request):
         tried.append(request.study)
         go_on.wait()
         if request.study == "bad":
             raise AnalysisFault("It hung.")
-        return Report("complete")
+        return COMPLETE
 
-    def arrive(priority, *studies):
-        for study in studies:
-            ledger.note_image(Arrived(study, "PACS", priority), quiet_s=0, room=None)
-
-    def states():
-        dispatcher.run()
-        return {study.key: study.state for study in ledger.latest(10)}
-
-    store.policies.publish(configure().policy)
-    worker = Worker(store, SimpleNamespace(analyse=analyse))
-    with closing(Jobs(store.database.jobs_url, "node", worker.analyse, worker.finish)) as jobs:
-        dispatcher = Dispatcher(StudySettings(), ledger, jobs, in_transit=lambda: {"held"})
-        arrive(Priority.BACKLOG, "bad", "lost")
-        ledger.note_queued("lost", 1)
-        eventually(lambda: states() and tried)
-        arrive(Priority.CURRENT, "today", "held")
-        states()
-        go_on.set()
-        eventually(lambda: states()["bad"] == "failed")
-        assert tried == ["bad", "today", "lost", "bad", "bad", "bad"]  # The last for its notice.
-        assert (states()["lost"], states()["held"]) == ("complete", "receiving")
-        clock.now += 1800
-        eventually(lambda: states()["held"] == "complete")
-    assert ledger.study("bad").reason == "Gave up after 3 tries. It hung."
+    states = start_queue(store, run, in_transit=lambda: {"held"})
+    for key in ("bad", "lost"):
+        arrive(store, key, priority=Priority.BACKLOG, quiet_s=0)
+    start_job(store, "lost")
+    eventually(lambda: states() and tried)
+    for key in ("today", "held"):
+        arrive(store, key, quiet_s=0)
+    states()
+    go_on.set()
+    eventually(lambda: states()["bad"] == "failed")
+    assert tried == ["bad", "today", "lost", "bad", "bad", "bad"]  # The last for its notice.
+    assert (states()["lost"], states()["held"]) == ("complete", "receiving")
+    clock.now += 1800
+    eventually(lambda: states()["held"] == "complete")
+    assert store.studies.get("bad").reason == "Gave up after 3 tries. It hung."
 
 
-def test_a_hung_analyser_is_killed_and_replaced(tmp_path, light):
+@pytest.mark.parametrize("damage", ["deleted", "emptied", "overwritten", "dropped"])
+def test_a_queue_that_is_lost_is_made_anew_and_no_study_is_blamed(
+    damage, start_queue, store, configure, postgresql, clock, cleanup
+):
+    if damage == "dropped":
+        settings = configure(database_url=postgresql.new_database())
+        store = cleanup.enter_context(closing(Store(settings, lambda: clock.now)))
+    states, file = start_queue(store, lambda _: COMPLETE), store.database.jobs_file
+    arrive(store, "queued")
+    start_job(store, "queued")
+    if damage == "deleted":
+        file.unlink()
+    elif file:
+        file.write_bytes(b"" if damage == "emptied" else b"\xa5" * file.stat().st_size)
+    else:
+        with store.database.session() as session:
+            session.execute(text("DROP SCHEMA dbos CASCADE"))
+
+    arrive(store, "next", quiet_s=0)
+    eventually(lambda: states()["next"] == "complete", 30)
+    assert (store.studies.get("queued").state, store.studies.get("queued").crashes) == (
+        "waiting",
+        0,
+    )
+    clock.now += 15
+    eventually(lambda: states()["queued"] == "complete", 30)
+
+
+def test_a_queue_that_is_damaged_at_the_start_is_made_anew(start_queue, store):
+    store.database.jobs_file.write_bytes(b"\xa5" * 8192)
+    states = start_queue(store, lambda _: COMPLETE)
+    arrive(store, quiet_s=0)
+    eventually(lambda: states()["a"] == "complete", 30)
+
+
+def test_a_hung_process_is_killed_and_replaced(tmp_path, light):
     (tmp_path / "images" / "hang").mkdir(parents=True)
     os.mkfifo(tmp_path / "images" / "hang" / "never.dcm")
-    with closing(Analyser(tmp_path, light, timeout_s=1)) as analyser:
+    with closing(AnalysisProcess(tmp_path, light, timeout_s=1)) as process:
         with pytest.raises(AnalysisFault, match="took over 1 s"):
-            analyser.analyse(Request("hang", tmp_path / "out"))
-        report = analyser.analyse(Request("empty", tmp_path / "out"))
-    assert (report.outcome, report.reason) == ("declined", "The study has no MR images.")
+            process.run(Request("hang", tmp_path / "out"))
+        result = process.run(Request("empty", tmp_path / "out"))
+    assert result == NothingToAnalyse("The study has no MR images.")
 
 
 def test_a_bad_bundle_stops_the_start(tmp_path):
     with pytest.raises(UsageError, match="is not a model bundle"):
-        Analyser(tmp_path, tmp_path, timeout_s=1)
+        AnalysisProcess(tmp_path, tmp_path, timeout_s=1)

@@ -1,4 +1,4 @@
-"""The far end of `analyser.py`. An unforeseen error ends it, with a traceback in the log."""
+"""The far end of `analysis_process.py`. An unforeseen error ends it, with a logged traceback."""
 
 import gc
 import json
@@ -11,13 +11,8 @@ from pathlib import Path
 
 from prostate_node.dicom_node.logs import silence_header_warnings, trace_error
 from prostate_node.dicom_node.state.spool import Spool
-from prostate_node.dicom_node.work.analyst import Analyst
-from prostate_node.dicom_node.work.messages import (
-    FAILED,
-    REQUEST,
-    WAITING,
-    Report,
-)
+from prostate_node.dicom_node.work.job_handler import JobHandler
+from prostate_node.dicom_node.work.messages import REQUEST, ReadAhead
 from prostate_node.pipeline.errors import UsageError
 from prostate_node.pipeline.models.bundle import load_bundle
 
@@ -33,20 +28,23 @@ def main(data_dir: Path, *bundle: Path) -> None:
     replies = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)  # Whatever a library prints must not pass for a reply.
 
-    def reply(report: Report) -> None:
-        print(json.dumps(asdict(report)), file=replies)
+    def reply(answer: object) -> None:
+        print(json.dumps(answer), file=replies)
 
     try:
         models = load_bundle(*bundle)
     except UsageError as error:
-        reply(Report(FAILED, str(error)))
+        reply(str(error))
         return
-    analyst = Analyst(Spool(data_dir), models)
+    handler = JobHandler(Spool(data_dir), models)
     gc.freeze()  # Each full collection would otherwise walk all of torch.
-    reply(Report(WAITING))
+    reply(None)
     with suppress(BrokenPipeError):  # The node was killed.
         for request in map(REQUEST.validate_json, sys.stdin):
-            reply(analyst.answer(request))
+            if isinstance(request, ReadAhead):
+                reply(handler.read_ahead(request.study))
+            else:
+                reply(asdict(handler.run(request)))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """A child process that keeps the models warm, and can be killed when a study hangs it.
 
-Requests and replies are lines of JSON on its standard input and output. It ends when its input
-does, so it cannot outlive the node.
+Requests and replies are lines of JSON on its standard input and output. Its first line says why
+the models cannot be loaded, or is null. It ends when its input does, so it cannot outlive the node.
 """
 
 import json
@@ -9,10 +9,10 @@ import subprocess
 import sys
 import threading
 from contextlib import suppress
-from dataclasses import asdict
 from pathlib import Path
 
-from prostate_node.dicom_node.work.messages import REPORT, WAITING, ReadAhead, Report, Request
+from prostate_node.dicom_node.job_results import JOB_RESULT, JobResult
+from prostate_node.dicom_node.work.messages import REQUEST, ReadAhead, Request
 from prostate_node.pipeline.errors import UsageError
 
 START_TIMEOUT_S = 300
@@ -23,22 +23,22 @@ class AnalysisFault(Exception):
     """The child died or hung. The study may be to blame, or may not: try it again."""
 
 
-class Analyser:
+class AnalysisProcess:
     def __init__(self, data_dir: Path, bundle: Path | None, timeout_s: float) -> None:
         """Returns once the models are loaded, so that a bad bundle stops the node at its start."""
         # -P keeps the working directory off the import path.
-        self._command = [sys.executable, "-P", "-m", f"{__package__}.analyser_child", str(data_dir)]
+        self._command = [sys.executable, "-P", "-m", f"{__package__}.analysis_child", str(data_dir)]
         self._command += [str(bundle)] if bundle else []
         self._timeout_s = timeout_s
         self._one_at_a_time = threading.Lock()
         self._closed = False
         self._start()
 
-    def analyse(self, request: Request) -> Report:
+    def run(self, request: Request) -> JobResult:
         with self._one_at_a_time:
             if self._child.poll() is not None and not self._closed:
                 self._start()
-            return self._ask(request, self._timeout_s)
+            return JOB_RESULT.validate_python(self._ask(request, self._timeout_s))
 
     def read_ahead(self, study: str) -> bool:
         """If the child has nothing else to do. Returns whether it has now read all there is."""
@@ -46,7 +46,7 @@ class Analyser:
             return False
         try:
             is_up = self._child.poll() is None
-            return is_up and self._ask(ReadAhead(study), READ_AHEAD_TIMEOUT_S).outcome != WAITING
+            return is_up and bool(self._ask(ReadAhead(study), READ_AHEAD_TIMEOUT_S))
         finally:
             self._one_at_a_time.release()
 
@@ -58,7 +58,7 @@ class Analyser:
         self._child = subprocess.Popen(
             self._command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
         )
-        if error := self._ask(None, START_TIMEOUT_S).reason:
+        if error := self._ask(None, START_TIMEOUT_S):
             self._stop()
             raise UsageError(error)
 
@@ -66,7 +66,7 @@ class Analyser:
         with suppress(BrokenPipeError), self._child:
             self._child.kill()
 
-    def _ask(self, request: Request | ReadAhead | None, timeout_s: float) -> Report:
+    def _ask(self, request: Request | ReadAhead | None, timeout_s: float) -> object:
         child = self._child
         assert child.stdin is not None
         assert child.stdout is not None
@@ -74,8 +74,8 @@ class Analyser:
         watchdog.start()
         try:
             if request:
-                print(json.dumps(asdict(request), default=str), file=child.stdin, flush=True)
-            return REPORT.validate_json(child.stdout.readline())
+                print(REQUEST.dump_json(request).decode(), file=child.stdin, flush=True)
+            return json.loads(child.stdout.readline())
         except (OSError, ValueError) as error:
             self._stop()
             raise AnalysisFault(

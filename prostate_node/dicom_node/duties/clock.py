@@ -1,0 +1,41 @@
+"""Notice when the machine's clock is set, and start every wait again."""
+
+import logging
+import time
+
+from prostate_node.dicom_node.lifecycle import Resumed
+from prostate_node.dicom_node.state.store import Store
+
+log = logging.getLogger(__name__)
+
+LEAST_JUMP_S = 2
+
+
+def restart_studies(store: Store, quiet_s: float) -> None:
+    for study in store.studies.with_times_ahead():
+        store.studies.apply(study.key, Resumed(quiet_s))
+
+
+def restart_waits(store: Store, quiet_s: float) -> None:
+    restart_studies(store, quiet_s)
+    store.outbox.resume(*store.outbox.undelivered())
+    store.pulls.resume()
+
+
+class ClockWatcher:
+    def __init__(self, store: Store, quiet_s: float) -> None:
+        self._store, self._quiet_s = store, quiet_s
+        self._offset_s = self._read_offset_s()
+
+    def run(self) -> None:
+        offset_s = self._read_offset_s()
+        if abs(jump_s := offset_s - self._offset_s) >= LEAST_JUMP_S:
+            direction = "forward" if jump_s > 0 else "back"
+            log.warning(
+                "The clock was set %s by %.0f s. All waits start again.", direction, abs(jump_s)
+            )
+            restart_waits(self._store, self._quiet_s)
+        self._offset_s = offset_s
+
+    def _read_offset_s(self) -> float:
+        return self._store.database.now() - time.monotonic()

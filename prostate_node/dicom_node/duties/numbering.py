@@ -1,0 +1,71 @@
+"""See that the newest results have the highest revision number in a destination.
+
+A node that has been restored from a backup does not remember the revisions that it issued since.
+"""
+
+from collections.abc import Sequence
+
+from prostate_node.dicom_node.lifecycle import CancelDelivery, RevisionTaken, Study
+from prostate_node.dicom_node.network.queries import find_revisions
+from prostate_node.dicom_node.network.remote import Failure, Remote
+from prostate_node.dicom_node.settings import Route
+from prostate_node.dicom_node.state.store import Store
+from prostate_node.dicom_node.state.tables import OutboxRow
+from prostate_node.reporting.revision import Revision, revision_in
+
+# No study has had this many revisions since a backup.
+REVISIONS_A_RESTORE = 100
+
+
+class Numbering:
+    def __init__(self, route: Route, remote: Remote, store: Store) -> None:
+        self._route, self._remote, self._store = route, remote, store
+        self._began_at = store.database.now()
+
+    def renumbers(self, batch: Sequence[OutboxRow], study_uid: str) -> bool:
+        """Returns True if the study will be issued again, so that the batch is not to be sent."""
+        study, name = self._store.studies.get(batch[0].study), self._route.name
+        folder = self._store.spool.results(study.results_folder)
+        ours = revision_in(folder) if folder else None
+        if not (ours and self._route.serves(study.senders) and self._is_first_try(study, batch)):
+            return False
+        held = self._held(study, study_uid)
+        others = [number for uid, number in held.items() if uid not in ours.series_uids]
+        if (highest := max(others, default=0)) < ours.number:
+            return False
+        # What was undelivered in the backup, and has been delivered since, is no news.
+        if len(others) < len(held) and (study.settled_at or 0) < self._began_at:
+            return False
+        event = RevisionTaken(name, ours.number, highest)
+        return CancelDelivery(name) in self._store.studies.apply(study.key, event)[1]
+
+    def _is_first_try(self, study: Study, batch: Sequence[OutboxRow]) -> bool:
+        rows = [
+            row
+            for row in self._store.outbox.of(study.key)
+            if (row.destination, row.revision) == (self._route.name, study.revision)
+        ]
+        is_due = any(row.revision == study.revision for row in batch)
+        return is_due and not any(row.attempts or row.instance_uid for row in rows)
+
+    def _held(self, study: Study, study_uid: str) -> dict[str, int]:
+        """The revision of each series of ours that the destination has, or may have."""
+        try:
+            return find_revisions(self._remote, study_uid)
+        except Failure:  # Many destinations take objects, and answer no queries.
+            return self._sent_from_uploads(study) | self._lost_in_restore(study)
+
+    def _sent_from_uploads(self, study: Study) -> dict[str, int]:
+        sent: list[Revision] = []
+        for twin in self._store.studies.with_uid(study.uid_hash):
+            folder = self._store.spool.results(twin.results_folder)
+            destinations = {row.destination for row in self._store.outbox.of(twin.key)}
+            if twin.is_upload and folder and self._route.name in destinations:
+                sent += filter(None, [revision_in(folder)])
+        return {uid: revision.number for revision in sent for uid in revision.series_uids}
+
+    def _lost_in_restore(self, study: Study) -> dict[str, int]:
+        """Only for a study that the backup knew, and that has been analysed since."""
+        restores: list[float] = self._store.facts.get("restores") or []
+        survived = [at for at in restores if (study.entered_at or 0) < at < (study.settled_at or 0)]
+        return {"": REVISIONS_A_RESTORE * len(survived)} if survived else {}

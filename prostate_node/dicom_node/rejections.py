@@ -1,0 +1,89 @@
+"""IOCM rejection notes, with which a PACS takes images back (IHE RAD-66)."""
+
+from dataclasses import dataclass
+from io import BytesIO
+from pathlib import Path
+
+import pydicom
+from pydantic import TypeAdapter
+from pydicom.dataset import Dataset
+from pydicom.uid import KeyObjectSelectionDocumentStorage
+
+from prostate_node.dicom_node.network.received import CANNOT_UNDERSTAND, Received, Refused
+from prostate_node.dicom_node.patients import Patient
+from prostate_node.pipeline.dicom.frames import MR_CLASSES
+from prostate_node.pipeline.keys import key_of
+from prostate_node.reporting.causes import Cause
+
+# A note on 50,000 images, which is the most that a study may have by default, takes about 13 MB.
+LARGEST_NOTE_MB = 32
+# 113039, "Data Retention Policy Expired", leaves results as true as they were.
+CAUSES = {"113001": Cause.POOR_IMAGES, "113037": Cause.WRONG_PATIENT, "113038": Cause.WRONG_PATIENT}
+
+
+@dataclass(frozen=True)
+class Rejection:
+    """What is kept of a note, beside the images."""
+
+    instance_uids: frozenset[str]
+    patient: Patient
+
+
+@dataclass(frozen=True)
+class Note:
+    header: Dataset
+    cause: Cause
+    instance_uids: frozenset[str]
+    series: frozenset[str] | None
+    """Their hashed UIDs, or None if the note does not give one for every image."""
+
+
+_REJECTION = TypeAdapter(Rejection)
+
+
+def read_note(received: Received) -> Note | None:
+    """None for any other object, and for a note on no MR image, such as one of ours."""
+    if received.sop_class_uid != KeyObjectSelectionDocumentStorage:
+        return None
+    if sum(map(len, received.file)) > LARGEST_NOTE_MB * 2**20:
+        raise Refused(f"it is a key object selection of over {LARGEST_NOTE_MB} MB")
+    try:
+        return _parse(pydicom.dcmread(BytesIO(b"".join(received.file)), force=True))
+    except Exception:  # noqa: BLE001 - on damaged bytes pydicom raises errors of every kind
+        raise Refused("it is a damaged key object selection", CANNOT_UNDERSTAND) from None
+
+
+def dump_rejection(rejection: Rejection) -> bytes:
+    return _REJECTION.dump_json(rejection)
+
+
+def load_rejection(file: Path) -> Rejection:
+    return _REJECTION.validate_json(file.read_bytes())
+
+
+def _parse(note: Dataset) -> Note | None:
+    titles = [title.get("CodeValue") for title in note.get("ConceptNameCodeSequence") or []]
+    if not (cause := CAUSES.get(titles[0]) if titles else None):
+        return None
+    series_of = {
+        uid: series.get("SeriesInstanceUID")
+        for study in note.get("CurrentRequestedProcedureEvidenceSequence") or []
+        for series in study.get("ReferencedSeriesSequence") or []
+        for uid in _mr_images(series)
+    }
+    selected = {uid for item in note.get("ContentSequence") or [] for uid in _mr_images(item)}
+    if not (uids := frozenset(selected | series_of.keys())):
+        return None
+    is_stated = all(map(series_of.get, uids))
+    return Note(
+        note, cause, uids, frozenset(map(key_of, series_of.values())) if is_stated else None
+    )
+
+
+def _mr_images(holder: Dataset) -> list[str]:
+    return [
+        str(cited.ReferencedSOPInstanceUID)
+        for cited in holder.get("ReferencedSOPSequence") or []
+        if (cited.get("ReferencedSOPClassUID") or MR_CLASSES[0]) in MR_CLASSES
+        and cited.get("ReferencedSOPInstanceUID")
+    ]

@@ -1,0 +1,339 @@
+"""Random events befall a study. Everything is real but the networks, the queue and the archives.
+
+`pytest --long tests/dicom_node/test_lifecycle_properties.py` tries many more lives.
+"""
+
+import copy
+import json
+import shutil
+from contextlib import ExitStack, closing, suppress
+from functools import cache
+from pathlib import Path
+from tempfile import mkdtemp
+from types import SimpleNamespace
+from unittest.mock import patch
+
+import pytest
+from hypothesis import HealthCheck, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
+from pydicom.uid import SecondaryCaptureImageStorage
+
+from prostate_node import api
+from prostate_node.dicom_node.duties import intake
+from prostate_node.dicom_node.job_results import Crashed, Postponed
+from prostate_node.dicom_node.lifecycle import OUTCOMES, NotAllowed, State
+from prostate_node.dicom_node.network.received import describe
+from prostate_node.dicom_node.network.remote import Failure, Unreachable
+from prostate_node.dicom_node.state.spool import Spool
+from prostate_node.dicom_node.state.store import Store
+from prostate_node.dicom_node.work import job_handler
+from prostate_node.pipeline.dicom.files import read_dataset
+from prostate_node.pipeline.keys import key_of
+from prostate_node.reporting import names
+from prostate_node.reporting.folder import write_record
+from prostate_node.reporting.header import copy_header
+from prostate_node.reporting.objects import Maker
+from prostate_node.reporting.revision import next_revision, revision_described
+from tests.support import rejections
+from tests.support.bench import Bench
+from tests.support.dicom import change, encoded, in_order, new_series, series, set_pixels
+from tests.support.rejections import rejected_by, rejection_note
+
+PSA_OF = {"A": 1.0, "B": 2.0}
+PATIENTS, PARTS = st.sampled_from("AB"), st.sampled_from([(1, 2, 3), (1, 2, 3), (1,), (2, 3)])
+# The same images as first sent, with a corrected accession number, and under new UIDs.
+FORMS = st.sampled_from(["first", "corrected", "renamed"])
+
+
+class Killed(BaseException):
+    pass
+
+
+class Examination:
+    """Three slices of a few pixels for each input."""
+
+    def __init__(self, images):
+        high_b = [image for image in series(images, 2) if image.DiffusionBValue == 1400]
+        stacks = (series(images, 1), high_b, series(images, 3))
+        self._first = [image for stack in stacks for image in in_order(stack)[8:11]]
+        for image in self._first:
+            set_pixels(image, image.pixel_array[60:68, 60:68])
+        self._renamed = [i for n in (1, 2, 3) for i in new_series(series(self._first, n), n)]
+        self.images = cache(self._images)
+        self.received = cache(
+            lambda *how: [describe("PACS", encoded(i)) for i in self.images(*how)]
+        )
+
+    def _images(self, patient, form, parts):
+        images = copy.deepcopy(series(self._renamed if form == "renamed" else self._first, *parts))
+        return change(images, PatientID=patient, AccessionNumber=form)
+
+
+def analyse_at_once(selection, folder, models, order, started):
+    """Two results that say whose images and whose PSA they were made from."""
+    if not selection.exam:
+        return api.analyze_study(selection, folder, models, order, started)
+    exam = selection.exam
+    inputs = {"t2": exam.t2} | (vars(exam.diffusion[0]) if exam.diffusion else {})
+    images = [read_dataset(frame.file) for scan in inputs.values() for frame in scan.frames]
+    header = copy_header(images[0])
+    made_from = {
+        "patients": sorted({image.PatientID for image in images}),
+        "images": sorted(image.SOPInstanceUID for image in images),
+        "psa_ng_ml": order.psa_ng_ml,
+        "accession": header.AccessionNumber,
+    }
+    revision = next_revision(key_of(repr(made_from)), order.earlier or folder, order.last_sent)
+    maker = Maker(header, revision)
+    folder.mkdir(parents=True)
+    for kind in (names.GLAND_SEG, names.SR):
+        result = maker.start(
+            kind, SecondaryCaptureImageStorage, ImageComments=json.dumps(made_from)
+        )
+        maker.finish(result, kind).save_as(folder / kind.file(), enforce_file_format=True)
+    record = {"outcome": "complete" if exam.diffusion else "anatomy_only", "reason": None}
+    record |= revision.as_record() | {"timings_s": {"analysis": 0, "total": 0}}
+    write_record(record, folder)
+    return api.Result(folder, record, SimpleNamespace(inputs=inputs))
+
+
+class Archive:
+    def __init__(self, check):
+        self.objects, self.trouble, self._check = {}, None, check
+
+    def find_series(self, _study_uid):
+        if self.trouble:
+            raise Failure("it answers no query")
+        return list(self.objects.values())
+
+    def store(self, objects):
+        if self.trouble == "down":
+            raise Unreachable("it is down")
+        for each in objects:
+            self._check(each)
+            self.objects[each.SOPInstanceUID] = each
+            if self.trouble == "killed":
+                raise Killed
+            yield Failure("it did not answer") if self.trouble == "silent" else None
+
+    def results(self):
+        return [each for each in self.objects.values() if "ImageComments" in each]
+
+    def has_withdrawn(self, result):
+        def withdraws(other):
+            if other.SeriesNumber == names.WITHDRAWAL.number:
+                return result.SOPInstanceUID in rejected_by(other)
+            is_notice = other.SeriesNumber == names.WITHDRAWN.number
+            return is_notice and number_of(other) >= number_of(result)
+
+        return any(withdraws(o) for o in self.objects.values() if o.PatientID == result.PatientID)
+
+
+def number_of(result):
+    return revision_described(result.SeriesDescription)
+
+
+class Lives(RuleBasedStateMachine):
+    def __init__(self, configure, models, examination, template):
+        super().__init__()
+        self.folder = Path(mkdtemp(dir=template.parent))
+        shutil.copytree(template, self.folder, dirs_exist_ok=True)
+        peer = {"ae_title": "PACS", "host": "127.0.0.1", "port": 104}
+        destinations = [peer | {"name": "plain"}, peer | {"name": "iocm", "withdraw": True}]
+        self.settings = configure(data_dir=self.folder, destinations=destinations)
+        self.models, self.examination, self.opened = models, examination, ExitStack()
+        self.clock = SimpleNamespace(now=1e9)
+        self.archives = {to["name"]: Archive(self.check_sent) for to in destinations}
+        self.key = examination.received("A", "first", (1,))[0].study
+        self.patient = None
+        self.acknowledged, self.rejected, self.issued, self.beyond_reach = {}, set(), {}, set()
+        self.start()
+
+    def start(self):
+        self.opened.close()
+        self.opened.enter_context(Spool(self.folder).owned())
+        self.store = self.opened.enter_context(
+            closing(Store(self.settings, lambda: self.clock.now))
+        )
+        self.node = Bench(
+            self.settings, self.store, self.models, self.clock, lambda to, _: self.archives[to.name]
+        )
+        self.node.key, self.jobs = self.key, {}
+        for study in self.store.studies.with_jobs():
+            self.node.worker.finish(study.key, study.job, Crashed("Its job was cut off."))
+
+    def teardown(self):
+        try:
+            if self.patient:
+                self.come_to_rest()
+        finally:
+            self.opened.close()
+            shutil.rmtree(self.folder)
+
+    # What the PACS does
+
+    @initialize(patient=PATIENTS, is_reported=st.booleans())
+    def first_push(self, patient, is_reported):
+        self.push(patient, "first", (1, 2, 3))
+        if is_reported:
+            self.node.settle()
+
+    @rule(patient=PATIENTS, form=FORMS, parts=PARTS)
+    def push(self, patient, form, parts):
+        for image in self.examination.received(patient, form, parts):
+            self.node.keep(image)
+            self.acknowledged[image.sop_instance_uid] = b"".join(image.file)
+        self.patient = patient
+
+    @rule(patient=PATIENTS)
+    def be_killed_between_the_row_and_the_file(self, patient):
+        with patch.object(intake, "place", side_effect=Killed), pytest.raises(Killed):
+            self.node.keep(self.examination.received(patient, "first", (1,))[0])
+        self.patient = patient
+        self.start()
+
+    @rule(
+        form=FORMS,
+        parts=PARTS,
+        why=st.sampled_from([rejections.QUALITY, rejections.PATIENT_SAFETY]),
+    )
+    def reject(self, form, parts, why):
+        images = self.examination.images(self.patient, form, parts)
+        self.node.send([rejection_note(images, why)])
+        self.rejected |= {(self.patient, image.SOPInstanceUID) for image in images}
+
+    # What people do
+
+    @rule(parts=PARTS)
+    def upload(self, parts):
+        before = self.node.study
+        self.node.upload(self.examination.images("UPLOADED", "first", parts))
+        assert self.node.study == before
+
+    @rule(psa=st.sampled_from(["enter", "remove", "keep"]))
+    def retry(self, psa):
+        with suppress(NotAllowed):
+            entered = PSA_OF[self.patient] if psa == "enter" else None
+            self.node.retry(psa_ng_ml=entered, removes_psa=psa == "remove")
+
+    @rule()
+    def delete(self):
+        with suppress(NotAllowed):
+            self.node.admin.delete(self.key, self.node.intake.filing)
+            self.forget()
+
+    # What the node does, and what befalls it
+
+    @rule(seconds=st.sampled_from([30, 1800]))
+    def start_jobs(self, seconds):
+        self.clock.now += seconds
+        self.jobs |= {job: self.node.worker.analyse(*job) for job in self.node.start_jobs()}
+
+    @precondition(lambda self: self.jobs)
+    @rule(fault=st.sampled_from([None, None, None, Crashed("It hung."), Postponed("No room.")]))
+    def end_jobs(self, fault):
+        while self.jobs:
+            job, result = self.jobs.popitem()
+            for _ in range(2):  # The queue may replay a step.
+                self.node.worker.finish(*job, fault or result)
+
+    @rule(trouble=st.sampled_from([None, None, "down", "silent", "killed"]))
+    def deliver(self, trouble):
+        self.clock.now += 300
+        for archive in self.archives.values():
+            archive.trouble = trouble
+        try:
+            self.node.deliver()
+        except Killed:
+            self.start()
+
+    @rule(clock_set_s=st.sampled_from([0, -(10**6)]))
+    def restart(self, clock_set_s):
+        self.clock.now += clock_set_s
+        self.start()
+
+    @rule()
+    def sweep(self):
+        before = self.node.study
+        was_needed = before.state not in OUTCOMES or self.store.outbox.has_work_for(self.key)
+        self.node.sweep_after(days=15)
+        if self.node.study.purged and not before.purged:
+            assert before.state == State.DELETED or not was_needed
+            self.forget()
+
+    def forget(self):
+        self.acknowledged, self.rejected = {}, set()
+        self.beyond_reach |= {uid for each in self.archives.values() for uid in each.objects}
+
+    # What must hold
+
+    def check_sent(self, sent):
+        assert sent.PatientID in PSA_OF  # And so it is not from an upload.
+        if sent.SeriesNumber in (names.WITHDRAWAL.number, names.WITHDRAWN.number):
+            return
+        made = self.issued.setdefault((number_of(sent), sent.SeriesNumber), sent.SOPInstanceUID)
+        is_notice = sent.SeriesNumber == names.NOT_ANALYSED.number
+        other = (number_of(sent), names.SR.number if is_notice else names.NOT_ANALYSED.number)
+        assert (made, other in self.issued) == (sent.SOPInstanceUID, False), "issued twice"
+        if not is_notice:
+            made_from = json.loads(sent.ImageComments)
+            assert made_from["patients"] == [sent.PatientID]
+            assert made_from["psa_ng_ml"] in (None, PSA_OF[sent.PatientID])
+            assert self.is_true(sent)
+
+    def is_true(self, result):
+        cited = {(result.PatientID, uid) for uid in json.loads(result.ImageComments)["images"]}
+        return result.PatientID == self.patient and cited.isdisjoint(self.rejected)
+
+    @invariant()
+    def no_acknowledged_image_is_lost(self):
+        kept = {file.read_bytes() for file in self.store.spool.images(self.key)}
+        assert kept >= set(self.acknowledged.values())
+
+    @invariant()
+    def a_study_under_way_has_a_time_or_a_job(self):
+        for study in self.store.studies.with_uid(self.key):
+            assert (study.due_at is not None) == (study.state in (State.RECEIVING, State.WAITING))
+            assert study.job or study.state != State.ANALYSING
+
+    @rule()
+    def come_to_rest(self):
+        self.end_jobs(None)
+        self.deliver(None)
+        self.node.settle()
+        for study in self.store.studies.with_uid(self.key):
+            assert study.state in (*OUTCOMES, State.DELETED)
+            assert not self.store.outbox.has_work_for(study.key)
+        study = self.node.study
+        for archive in self.archives.values():
+            results = [r for r in archive.results() if r.SOPInstanceUID not in self.beyond_reach]
+            assert all(self.is_true(r) or archive.has_withdrawn(r) for r in results)
+            if study.results_folder and study.state in (State.COMPLETE, State.ANATOMY_ONLY):
+                latest = [r for r in archive.results() if number_of(r) == study.revision]
+                assert [archive.has_withdrawn(r) for r in latest] == [False, False]
+                assert json.loads(latest[0].ImageComments)["psa_ng_ml"] == study.psa_ng_ml
+
+
+def test_whatever_befalls_a_study_its_results_stay_true_and_it_comes_to_rest(
+    configure, series_model, images, tmp_path, monkeypatch, request
+):
+    monkeypatch.setattr(job_handler, "analyze_study", analyse_at_once)
+    models, examination = SimpleNamespace(series=series_model, version="test"), Examination(images)
+    (template := tmp_path / "migrated").mkdir()
+    Store(configure(data_dir=template)).close()
+    run_state_machine_as_test(
+        lambda: Lives(configure, models, examination, template),
+        settings=settings(
+            max_examples=1500 if request.config.getoption("--long") else 40,
+            stateful_step_count=25,
+            suppress_health_check=list(HealthCheck),
+        ),
+    )

@@ -1,0 +1,100 @@
+"""A node's parts in the test's own process, stepped by hand under a clock that is set."""
+
+from io import BytesIO
+from types import SimpleNamespace
+from uuid import uuid4
+from zipfile import ZipFile
+
+from prostate_node.dicom_node.actions import Admin
+from prostate_node.dicom_node.duties.clock import restart_waits
+from prostate_node.dicom_node.duties.delivery import Courier
+from prostate_node.dicom_node.duties.intake import Intake
+from prostate_node.dicom_node.duties.recovery import recover
+from prostate_node.dicom_node.duties.retention import DAY_S, sweep
+from prostate_node.dicom_node.duties.routing import publish_routes
+from prostate_node.dicom_node.duties.upload import take_zip
+from prostate_node.dicom_node.lifecycle import BecameDue, RunRequested
+from prostate_node.dicom_node.network.connect import connect
+from prostate_node.dicom_node.network.received import describe
+from prostate_node.dicom_node.work.job_handler import JobHandler
+from prostate_node.dicom_node.work.worker import Worker
+from tests.support.dicom import encoded, load
+
+
+def zipped(files):
+    with ZipFile(packed := BytesIO(), "w") as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return packed.getvalue()
+
+
+class Bench:
+    """It has no listener, queue or child process."""
+
+    def __init__(self, settings, store, models, clock, connect=connect):
+        self.settings, self.store, self.clock = settings, store, clock
+        handler = JobHandler(store.spool, models)
+        self.process = SimpleNamespace(run=handler.run, read_ahead=handler.read_ahead)
+        self.worker, self.admin = Worker(store, self.process), Admin("admin", store)
+        self.intake = Intake(settings, store.spool, store.studies)
+        publish_routes(store, settings)
+        recover(store)
+        restart_waits(store, settings.studies.quiet_s)
+        self.couriers = [Courier(to, connect(to, settings), store) for to in settings.destinations]
+
+    @property
+    def study(self):
+        return self.store.studies.get(self.key)
+
+    def keep(self, received):
+        self.intake.keep(received)
+        self.key = received.study
+
+    def send(self, images, sender="PACS"):
+        for image in images:
+            self.keep(describe(sender, encoded(image)))
+
+    def upload(self, images):
+        with self.store.spool.scratch() as scratch:
+            files = {f"{number}.dcm": encoded(image) for number, image in enumerate(images)}
+            (archive := scratch / "upload.zip").write_bytes(zipped(files))
+            return take_zip(archive, self.store, self.settings.limits, self.intake.filing)
+
+    def retry(self, **request):
+        self.admin.retry(self.key, RunRequested(**request))
+
+    def start_jobs(self):
+        started = [
+            self.store.studies.apply(study.key, BecameDue(uuid4().hex))[0]
+            for study in self.store.studies.due()
+        ]
+        return [(study.key, study.job) for study in started]
+
+    def run_jobs(self):
+        for job in self.start_jobs():
+            self.worker.finish(*job, self.worker.analyse(*job))
+
+    def after(self, seconds):
+        self.clock.now += seconds
+        self.run_jobs()
+        return self.study.state, self.study.revision
+
+    def deliver(self):
+        for courier in self.couriers:
+            courier.run()
+
+    def settle(self):
+        """Until nothing is left to wait for, to analyse or to deliver."""
+        for _ in range(10):
+            self.clock.now += 3600
+            self.run_jobs()
+            self.deliver()
+            if not (self.store.studies.under_way() or self.store.outbox.undelivered()):
+                return
+        raise AssertionError("It does not come to rest.")
+
+    def sweep_after(self, days):
+        """Returns whether any DICOM file is left."""
+        self.clock.now += days * DAY_S
+        sweep(self.settings.retention, self.store, self.intake.filing)
+        return bool(load(self.store.spool.root))
