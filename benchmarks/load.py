@@ -69,7 +69,7 @@ def size(folder: Path, images: list[Dataset]) -> None:
             print(
                 f"{count:6,} images: {ended - began:5.1f} s, of which {received - began:5.1f} s "
                 f"receiving; peaks of {peak_mb(node.pid)} MB in the node "
-                f"and {peak_mb(node.analyser().pid)} MB in its analyser"
+                f"and {peak_mb(node.analysis_process().pid)} MB in its analysis process"
             )
             shutil.rmtree(folder / "in")
 
@@ -139,8 +139,8 @@ def soak(folder: Path, images: list[Dataset]) -> None:
         running.callback(pacs.kill)
         pacs.start()
         node, store = running.enter_context(started(folder, **settings))
-        processes = psutil.Process(node.pid), node.analyser()
-        print("studies, then MB, threads and open files of the node and of its analyser")
+        processes = psutil.Process(node.pid), node.analysis_process()
+        print("studies, then MB, threads and open files of the node and of its analysis process")
         for number in range(1, 1001):
             copies.write(number, folder / "in")
             node.push(folder / "in")

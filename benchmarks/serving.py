@@ -74,7 +74,7 @@ def round_trips(core: Copies, whole: Copies, scratch: Path) -> Iterator[Row]:
             analyses_s[copies].append(
                 json.loads((results / RECORD).read_text())["timings_s"]["total"]
             )
-        memory_mb = peak_mb(node.pid) + peak_mb(node.analyser().pid)
+        memory_mb = peak_mb(node.pid) + peak_mb(node.analysis_process().pid)
 
     yield Row(
         "Last image to results in Orthanc, less the quiet time", spread(waits_s), target="4 s"
@@ -87,7 +87,9 @@ def round_trips(core: Copies, whole: Copies, scratch: Path) -> Iterator[Row]:
         f"{median(large) / median(small):.2f} as long",
         "1.3 as long",
     )
-    yield Row("Peak memory: the node's plus its analyser's", f"{memory_mb} MB", target="1,500 MB")
+    yield Row(
+        "Peak memory: the node's plus its analysis process's", f"{memory_mb} MB", target="1,500 MB"
+    )
 
 
 @contextmanager

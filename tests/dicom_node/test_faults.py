@@ -65,7 +65,7 @@ class Run:
             everyone = [self.node, *self.workers]
             if self.kills[phase] % 3 == 1:
                 for service in everyone:
-                    if child := service.analyser():
+                    if child := service.analysis_process():
                         child.kill()
                 victims = []
             elif self.workers:

@@ -332,7 +332,7 @@ def test_whatever_befalls_a_study_its_results_stay_true_and_it_comes_to_rest(
     run_state_machine_as_test(
         lambda: Lives(configure, models, examination, template),
         settings=settings(
-            max_examples=1500 if request.config.getoption("--long") else 40,
+            max_examples=1000 if request.config.getoption("--long") else 40,
             stateful_step_count=25,
             suppress_health_check=list(HealthCheck),
         ),

@@ -148,7 +148,7 @@ def test_one_node_through_a_pull_a_full_disk_late_images_a_psa_and_sigterm(
         command(node, "discard", "dead")
 
     command(node, "retry", uid, "--psa", 6.5)
-    eventually(lambda: node.analyser().status() == "running" and store.studies.with_jobs())
+    eventually(lambda: node.analysis_process().status() == "running" and store.studies.with_jobs())
     node.process.send_signal(signal.SIGTERM)
     assert node.process.wait(60) == 0
     latest = [r for r in orthanc.results() if "rev 3 report" in r.SeriesDescription]

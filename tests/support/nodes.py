@@ -29,7 +29,7 @@ class Service(Process):
         self.launch()
         self.await_line(self.ready)
 
-    def analyser(self):
+    def analysis_process(self):
         return next(iter(psutil.Process(self.pid).children()), None)
 
 
