@@ -28,9 +28,9 @@ def make_withdrawn(source: Dataset, revision: int, cause: Cause) -> Dataset:
     header = copy_header(source)
     identity = repr([cause.value, *(element.value for element in header)])
     maker = Maker(header, Revision(identity, revision, datetime.now().astimezone()))
-    which = "the results" if revision == 1 else f"the results up to revision {revision}"
+    which = "" if revision == 1 else f", up to revision {revision}"
     paragraphs = [
-        f"Do not use {which} of {SERIES_PREFIX} in this study.",
+        f"Do not use the {SERIES_PREFIX} results in this study{which}.",
         cause.sentence,
         "Results with a higher revision number, if there are any, are not affected.",
     ]

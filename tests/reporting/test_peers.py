@@ -12,6 +12,8 @@ import pytest
 from prostate_node import api
 from prostate_node.pipeline.itk import read_volume
 from prostate_node.pipeline.resampling import resample
+from prostate_node.reporting.causes import Cause
+from prostate_node.reporting.notices import make_withdrawn
 from prostate_node.reporting.withdrawal import make_withdrawal
 from prostate_node.training.phantom import GLAND_CENTRE_LPS_MM, Tumour, make_phantom
 from prostate_node.training.phantom_dicom import phantom_study
@@ -50,14 +52,14 @@ def masks_of(result):
 
 
 def test_validators_find_no_error(result, tmp_path):
-    note = tmp_path / "note.dcm"
-    make_withdrawal([*map(pydicom.dcmread, result.dicom_files)]).save_as(
-        note, enforce_file_format=True
-    )
+    note, notice = tmp_path / "note.dcm", tmp_path / "notice.dcm"
+    objects = [*map(pydicom.dcmread, result.dicom_files)]
+    make_withdrawal(objects, Cause.WRONG_PATIENT).save_as(note, enforce_file_format=True)
+    make_withdrawn(objects[0], 1, Cause.WRONG_PATIENT).save_as(notice, enforce_file_format=True)
     kinds = {file.stem.partition("-")[0] for file in result.dicom_files} - {"lesions"}
     assert kinds == {"gland", "zones", "report", "overlay", "pdf", "rtstruct", "map"}
-    assert_valid([*result.dicom_files, note])
-    assert_one_study([*result.dicom_files, note, *(result.folder.parent / "in").iterdir()])
+    assert_valid([*result.dicom_files, note, notice])
+    assert_one_study([*result.dicom_files, note, notice, *(result.folder.parent / "in").iterdir()])
     assert_follows_tid_1500(result.folder / "report.dcm")
 
 
