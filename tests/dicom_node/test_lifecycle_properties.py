@@ -5,25 +5,15 @@
 
 import copy
 import json
+import random
 import shutil
+from collections import Counter
 from contextlib import ExitStack, closing, suppress
 from functools import cache
-from pathlib import Path
-from tempfile import mkdtemp
 from types import SimpleNamespace
 from unittest.mock import patch
 
 import pytest
-from hypothesis import HealthCheck, settings
-from hypothesis import strategies as st
-from hypothesis.stateful import (
-    RuleBasedStateMachine,
-    initialize,
-    invariant,
-    precondition,
-    rule,
-    run_state_machine_as_test,
-)
 from pydicom.uid import SecondaryCaptureImageStorage
 
 from prostate_node import api
@@ -44,17 +34,33 @@ from prostate_node.reporting.objects import Maker
 from prostate_node.reporting.revision import next_revision, revision_described
 from tests.support import rejections
 from tests.support.bench import Bench
-from tests.support.dicom import change, encoded, in_order, new_series, series, set_pixels
+from tests.support.dicom import (
+    change,
+    encoded,
+    in_order,
+    new_series,
+    place,
+    position,
+    series,
+    set_pixels,
+)
 from tests.support.rejections import rejected_by, rejection_note
 
 PSA_OF = {"A": 1.0, "B": 2.0}
-PATIENTS, PARTS = st.sampled_from("AB"), st.sampled_from([(1, 2, 3), (1, 2, 3), (1,), (2, 3)])
+PARTS = [(1, 2, 3), (1, 2, 3), (1, 2, 3), (1,), (2, 3)]
 # The same images as first sent, with a corrected accession number, and under new UIDs.
-FORMS = st.sampled_from(["first", "corrected", "renamed"])
+FORMS = ["first", "first", "corrected", "renamed"]
+JOB_FAULTS = (None, None, None, Crashed("It hung."), Postponed("No room."))
+STEPS = 60
 
 
 class Killed(BaseException):
     pass
+
+
+def around_the_middle(stack):
+    middle = len(stack) // 2
+    return in_order(stack)[middle - 1 : middle + 2]
 
 
 class Examination:
@@ -62,10 +68,12 @@ class Examination:
 
     def __init__(self, images):
         high_b = [image for image in series(images, 2) if image.DiffusionBValue == 1400]
+        change(high_b, ImageType=["DERIVED", "PRIMARY", "DIFFUSION", "TRACEW"])
         stacks = (series(images, 1), high_b, series(images, 3))
-        self._first = [image for stack in stacks for image in in_order(stack)[8:11]]
+        self._first = [image for stack in stacks for image in around_the_middle(stack)]
         for image in self._first:
             set_pixels(image, image.pixel_array[60:68, 60:68])
+            place(image, [0, 0, position(image)[2]])
         self._renamed = [i for n in (1, 2, 3) for i in new_series(series(self._first, n), n)]
         self.images = cache(self._images)
         self.received = cache(
@@ -141,11 +149,11 @@ def number_of(result):
     return revision_described(result.SeriesDescription)
 
 
-class Lives(RuleBasedStateMachine):
-    def __init__(self, configure, models, examination, template):
-        super().__init__()
-        self.folder = Path(mkdtemp(dir=template.parent))
-        shutil.copytree(template, self.folder, dirs_exist_ok=True)
+class Life:
+    """A model of what must hold, beside a node to which things happen."""
+
+    def __init__(self, configure, models, examination, folder, seed):
+        self.folder, self.chance = folder, random.Random(seed)
         peer = {"ae_title": "PACS", "host": "127.0.0.1", "port": 104}
         destinations = [peer | {"name": "plain"}, peer | {"name": "iocm", "withdraw": True}]
         self.settings = configure(data_dir=self.folder, destinations=destinations)
@@ -170,61 +178,66 @@ class Lives(RuleBasedStateMachine):
         for study in self.store.studies.with_jobs():
             self.node.worker.finish(study.key, study.job, Crashed("Its job was cut off."))
 
-    def teardown(self):
-        try:
-            if self.patient:
-                self.come_to_rest()
-        finally:
-            self.opened.close()
-            shutil.rmtree(self.folder)
+    def live(self):
+        """Events are weighted so that most of them befall a study that has results."""
+        weights = {
+            self.push: 4,
+            self.be_killed_between_the_row_and_the_file: 1,
+            self.reject: 1,
+            self.upload: 1,
+            self.retry: 4,
+            self.delete: 1,
+            self.start_jobs: 6,
+            self.end_jobs: 4,
+            self.deliver: 4,
+            self.restart: 1,
+            self.sweep: 1,
+            self.come_to_rest: 3,
+        }
+        events = self.chance.choices(list(weights), list(weights.values()), k=STEPS)
+        for event in (self.push, *events, self.come_to_rest):
+            print(f"\n{event.__name__}", end=" ")  # pytest shows this if the life goes wrong.
+            event()
+            self.check_that_no_acknowledged_image_is_lost()
+            self.check_that_a_study_under_way_has_a_time_or_a_job()
+
+    def pick(self, options):
+        print(picked := self.chance.choice(options), end=" ")
+        return picked
 
     # What the PACS does
 
-    @initialize(patient=PATIENTS, is_reported=st.booleans())
-    def first_push(self, patient, is_reported):
-        self.push(patient, "first", (1, 2, 3))
-        if is_reported:
-            self.node.settle()
-
-    @rule(patient=PATIENTS, form=FORMS, parts=PARTS)
-    def push(self, patient, form, parts):
-        for image in self.examination.received(patient, form, parts):
+    def push(self):
+        self.patient = self.pick("AB")
+        for image in self.examination.received(self.patient, self.pick(FORMS), self.pick(PARTS)):
             self.node.keep(image)
             self.acknowledged[image.sop_instance_uid] = b"".join(image.file)
-        self.patient = patient
 
-    @rule(patient=PATIENTS)
-    def be_killed_between_the_row_and_the_file(self, patient):
+    def be_killed_between_the_row_and_the_file(self):
+        self.patient = self.pick("AB")
         with patch.object(intake, "place", side_effect=Killed), pytest.raises(Killed):
-            self.node.keep(self.examination.received(patient, "first", (1,))[0])
-        self.patient = patient
+            self.node.keep(self.examination.received(self.patient, "first", (1,))[0])
         self.start()
 
-    @rule(
-        form=FORMS,
-        parts=PARTS,
-        why=st.sampled_from([rejections.QUALITY, rejections.PATIENT_SAFETY]),
-    )
-    def reject(self, form, parts, why):
-        images = self.examination.images(self.patient, form, parts)
+    def reject(self):
+        images = self.examination.images(self.patient, self.pick(FORMS), self.pick(PARTS))
+        why = self.pick([rejections.QUALITY, rejections.PATIENT_SAFETY])
         self.node.send([rejection_note(images, why)])
         self.rejected |= {(self.patient, image.SOPInstanceUID) for image in images}
 
     # What people do
 
-    @rule(parts=PARTS)
-    def upload(self, parts):
+    def upload(self):
         before = self.node.study
-        self.node.upload(self.examination.images("UPLOADED", "first", parts))
+        self.node.upload(self.examination.images("UPLOADED", "first", self.pick(PARTS)))
         assert self.node.study == before
 
-    @rule(psa=st.sampled_from(["enter", "remove", "keep"]))
-    def retry(self, psa):
+    def retry(self):
+        psa = self.pick(["enter", "enter", "remove", "keep"])
         with suppress(NotAllowed):
             entered = PSA_OF[self.patient] if psa == "enter" else None
             self.node.retry(psa_ng_ml=entered, removes_psa=psa == "remove")
 
-    @rule()
     def delete(self):
         with suppress(NotAllowed):
             self.node.admin.delete(self.key, self.node.intake.filing)
@@ -232,35 +245,29 @@ class Lives(RuleBasedStateMachine):
 
     # What the node does, and what befalls it
 
-    @rule(seconds=st.sampled_from([30, 1800]))
-    def start_jobs(self, seconds):
-        self.clock.now += seconds
+    def start_jobs(self):
+        self.clock.now += self.pick([30, 1800])
         self.jobs |= {job: self.node.worker.analyse(*job) for job in self.node.start_jobs()}
 
-    @precondition(lambda self: self.jobs)
-    @rule(fault=st.sampled_from([None, None, None, Crashed("It hung."), Postponed("No room.")]))
-    def end_jobs(self, fault):
+    def end_jobs(self, faults=JOB_FAULTS):
         while self.jobs:
-            job, result = self.jobs.popitem()
+            (job, result), fault = self.jobs.popitem(), self.pick(faults)
             for _ in range(2):  # The queue may replay a step.
                 self.node.worker.finish(*job, fault or result)
 
-    @rule(trouble=st.sampled_from([None, None, "down", "silent", "killed"]))
-    def deliver(self, trouble):
+    def deliver(self, troubles=(None, "down", "silent", "killed")):
         self.clock.now += 300
         for archive in self.archives.values():
-            archive.trouble = trouble
+            archive.trouble = self.pick(troubles)
         try:
             self.node.deliver()
         except Killed:
             self.start()
 
-    @rule(clock_set_s=st.sampled_from([0, -(10**6)]))
-    def restart(self, clock_set_s):
-        self.clock.now += clock_set_s
+    def restart(self):
+        self.clock.now += self.pick([0, -(10**6)])
         self.start()
 
-    @rule()
     def sweep(self):
         before = self.node.study
         was_needed = before.state not in OUTCOMES or self.store.outbox.has_work_for(self.key)
@@ -293,21 +300,18 @@ class Lives(RuleBasedStateMachine):
         cited = {(result.PatientID, uid) for uid in json.loads(result.ImageComments)["images"]}
         return result.PatientID == self.patient and cited.isdisjoint(self.rejected)
 
-    @invariant()
-    def no_acknowledged_image_is_lost(self):
+    def check_that_no_acknowledged_image_is_lost(self):
         kept = {file.read_bytes() for file in self.store.spool.images(self.key)}
         assert kept >= set(self.acknowledged.values())
 
-    @invariant()
-    def a_study_under_way_has_a_time_or_a_job(self):
+    def check_that_a_study_under_way_has_a_time_or_a_job(self):
         for study in self.store.studies.with_uid(self.key):
             assert (study.due_at is not None) == (study.state in (State.RECEIVING, State.WAITING))
             assert study.job or study.state != State.ANALYSING
 
-    @rule()
     def come_to_rest(self):
-        self.end_jobs(None)
-        self.deliver(None)
+        self.end_jobs(faults=[None])
+        self.deliver(troubles=[None])
         self.node.settle()
         for study in self.store.studies.with_uid(self.key):
             assert study.state in (*OUTCOMES, State.DELETED)
@@ -327,13 +331,14 @@ def test_whatever_befalls_a_study_its_results_stay_true_and_it_comes_to_rest(
 ):
     monkeypatch.setattr(job_handler, "analyze_study", analyse_at_once)
     models, examination = SimpleNamespace(series=series_model, version="test"), Examination(images)
-    (template := tmp_path / "migrated").mkdir()
-    Store(configure(data_dir=template)).close()
-    run_state_machine_as_test(
-        lambda: Lives(configure, models, examination, template),
-        settings=settings(
-            max_examples=1000 if request.config.getoption("--long") else 40,
-            stateful_step_count=25,
-            suppress_health_check=list(HealthCheck),
-        ),
+    outcomes = Counter()
+    for seed in range(500 if request.config.getoption("--long") else 16):
+        print(f"\n\nLife {seed}")
+        life = Life(configure, models, examination, tmp_path / str(seed), seed)
+        with life.opened:
+            life.live()
+            outcomes.update({row.label: row.count for row in life.store.tallies.of("outcomes")})
+        shutil.rmtree(life.folder)
+    assert all(outcomes[each] for each in ("complete", "anatomy_only", "declined", "unchanged")), (
+        outcomes
     )

@@ -120,6 +120,22 @@ def test_an_archive_that_refuses_rejection_notes_gets_an_image_that_withdraws_th
     assert (stored[3:], errors(store)) == (["Prostate AI WITHDRAWN (research use only)"], [])
 
 
+def test_results_that_an_archive_took_without_saying_so_are_withdrawn_too(courier, archive, store):
+    stored = []
+
+    def on_store(event):
+        stored.append(event.dataset.SeriesDescription)
+        if "WITHDRAWN" not in stored[-1]:
+            event.assoc.abort()
+        return 0
+
+    pacs = courier(**archive(on_store), withdraw=True)
+    pacs.run()
+    arrive(store, patient=OTHER_PATIENT)
+    pacs.run()
+    assert (stored[3:], errors(store)) == (["Prostate AI WITHDRAWN (research use only)"], [])
+
+
 def test_an_object_that_breaks_the_association_holds_up_no_other(courier, archive, store):
     def on_store(event):
         if event.request.AffectedSOPClassUID == SegmentationStorage:
