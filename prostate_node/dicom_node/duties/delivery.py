@@ -56,7 +56,7 @@ class Courier:
         if self._numbering.renumbers(rows, next(iter(objects.values())).StudyInstanceUID):
             return
         stored, news = {}, Counter[str]()
-        self._outbox.note_in_doubt(objects, True)
+        self._outbox.note_offered(objects)
         try:
             # The outcomes come first, so that they are run to their end, which is the release.
             for failure, row in zip(self._remote.store([*objects.values()]), objects, strict=False):
@@ -68,7 +68,7 @@ class Courier:
                     if not self._to.commit:
                         self._outbox.note_stored(row)
         except Unreachable:
-            self._outbox.note_in_doubt(objects, False)
+            self._outbox.note_not_offered(objects)
             raise
         finally:
             self._report(rows[0].study, len(stored), +news)

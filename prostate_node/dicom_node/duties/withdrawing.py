@@ -10,7 +10,7 @@ from pydicom.errors import InvalidDicomError
 
 from prostate_node.dicom_node.settings import Route
 from prostate_node.dicom_node.state.store import Store
-from prostate_node.dicom_node.state.tables import OutboxRow
+from prostate_node.dicom_node.state.tables import Held, OutboxRow
 from prostate_node.pipeline.keys import key_of
 from prostate_node.reporting.causes import Cause
 from prostate_node.reporting.header import copy_header
@@ -52,7 +52,7 @@ def _write(
     name = key_of(repr([route.name, [header.SOPInstanceUID for header in results.values()]]))
     files = []
     # An archive refuses a whole note that names an object which it does not hold.
-    stored = [header for row, header in results.items() if not row.is_in_doubt]
+    stored = [header for row, header in results.items() if row.held == Held.YES]
     if route.withdraw and stored:
         note = make_withdrawal(stored, cause)
         files.append(store.spool.save(note, folder / f"{WITHDRAWAL.stem}-{name}.dcm"))

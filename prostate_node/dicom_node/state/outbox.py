@@ -1,6 +1,7 @@
 """What is still to be sent: a row for each file and destination."""
 
 from collections.abc import Collection, Mapping, Sequence
+from pathlib import PurePath
 
 from sqlalchemy import ColumnElement, delete, exists, func, select, update
 from sqlalchemy.orm import Session
@@ -8,14 +9,13 @@ from sqlalchemy.orm import Session
 from prostate_node.dicom_node.lifecycle import UPLOAD, Deliver, Study
 from prostate_node.dicom_node.settings import Route
 from prostate_node.dicom_node.state.database import Database
-from prostate_node.dicom_node.state.tables import OutboxRow, StudyRow
+from prostate_node.dicom_node.state.tables import Held, OutboxRow, StudyRow
 from prostate_node.reporting.causes import Cause
 
 # Some archives commit only after a nightly backup. Past this, the files are sent again.
 COMMITMENT_WAIT_S = 24 * 3600
 LONGEST_RETRY_S = 300
 _UNDELIVERED = OutboxRow.due_at.is_not(None)
-_NEVER_STORED = OutboxRow.instance_uid.is_(None) & ~OutboxRow.is_in_doubt
 # What is only replaced still goes out, as the next revision cites it.
 _UNTRUE = OutboxRow.to_withdraw.in_([cause for cause in Cause if cause != Cause.REPLACED])
 _STANDS = OutboxRow.to_withdraw.is_(None) | (OutboxRow.to_withdraw == Cause.REPLACED)
@@ -37,9 +37,7 @@ def fill_outbox(
 
 
 def cancel_delivery(session: Session, study: Study, destination: str) -> None:
-    """Of results that it has not been offered yet."""
-    untried = (OutboxRow.revision > 0, OutboxRow.attempts == 0, OutboxRow.transaction_uid.is_(None))
-    session.execute(delete(OutboxRow).where(*_own(study.key, destination), *untried))
+    _stop_sending(session, *_own(study.key, destination), OutboxRow.revision > 0)
 
 
 def flag_for_withdrawal(session: Session, study: Study, cause: Cause) -> None:
@@ -50,6 +48,19 @@ def flag_for_withdrawal(session: Session, study: Study, cause: Cause) -> None:
 
 def _own(study: str, destination: str) -> tuple[ColumnElement[bool], ...]:
     return OutboxRow.study == study, OutboxRow.destination == destination
+
+
+def _stop_sending(
+    session: Session, *which: ColumnElement[bool], keep_doubtful: bool = False
+) -> int:
+    """What the destination holds already is remembered, so that it can still be withdrawn."""
+    is_kept = OutboxRow.held != Held.NO if keep_doubtful else OutboxRow.held == Held.YES
+    undelivered = (*which, _UNDELIVERED)
+    gone = session.scalars(
+        delete(OutboxRow).where(*undelivered, ~is_kept).returning(OutboxRow.id)
+    ).all()
+    ended = update(OutboxRow).where(*undelivered).values(due_at=None, error=None)
+    return len(gone) + len(session.scalars(ended.returning(OutboxRow.id)).all())
 
 
 def _has_rival(session: Session, study: Study, route: Route) -> bool:
@@ -73,11 +84,21 @@ def _add(session: Session, study: Study, delivery: Deliver, route: Route, now: f
     if route.withdraw:
         replaced = update(OutboxRow).where(*own, OutboxRow.revision.between(1, revision - 1))
         session.execute(replaced.where(_STANDS).values(to_withdraw=Cause.REPLACED))
-    if revision:  # Rows for the same revision give way, so that each file is counted once.
-        session.execute(delete(OutboxRow).where(*own, OutboxRow.revision == revision))
-    row = {"study": study.key, "destination": route.name, "revision": revision}
+    held = {}
+    if revision:  # Rows for the same objects give way, so that each is counted and sent once.
+        names = {PurePath(file).name for file in files}
+        for old in session.scalars(
+            select(OutboxRow).where(*own, OutboxRow.revision == revision)
+        ).all():
+            if (name := PurePath(old.file).name) in names:
+                held[name] = old.held
+                session.delete(old)
+    row = {"study": study.key, "destination": route.name, "revision": revision, "due_at": now}
     session.add_all(
-        OutboxRow(file=file, due_at=now, priority=study.priority, **row) for file in files
+        OutboxRow(
+            file=file, held=held.get(PurePath(file).name, Held.NO), priority=study.priority, **row
+        )
+        for file in files
     )
 
 
@@ -85,6 +106,11 @@ def _is(row: OutboxRow) -> ColumnElement[bool]:
     """The id is not enough: SQLite gives that of a deleted row to the next."""
     same = (OutboxRow.file == row.file) & (OutboxRow.destination == row.destination)
     return (OutboxRow.id == row.id) & same
+
+
+def _among_new(rows: Collection[OutboxRow]) -> ColumnElement[bool]:
+    """Those that had never been offered when they were read."""
+    return OutboxRow.id.in_([row.id for row in rows if row.held == Held.NO])
 
 
 class Outbox:
@@ -117,12 +143,11 @@ class Outbox:
         own = OutboxRow.destination == destination
         with self._session() as session:
             session.execute(update(OutboxRow).where(own).values(to_withdraw=None))
-            gone = delete(OutboxRow).where(own, _UNDELIVERED).returning(OutboxRow.id)
-            return len(session.scalars(gone).all())
+            return _stop_sending(session, own)
 
     def drop(self, row: OutboxRow) -> None:
         with self._session() as session:
-            session.execute(delete(OutboxRow).where(_is(row)))
+            _stop_sending(session, _is(row))
 
     def next_batch(self, destination: str) -> Sequence[OutboxRow]:
         """The due files of the most urgent study. What has been refused before goes last."""
@@ -132,13 +157,15 @@ class Outbox:
             study = session.scalar(select(OutboxRow.study).where(*due).order_by(*urgency).limit(1))
         return self._where(OutboxRow.study == study, *due) if study else []
 
-    def note_in_doubt(self, rows: Collection[OutboxRow], is_in_doubt: bool) -> None:
-        """For those that were not in doubt already when they were read."""
-        if changed := [row.id for row in rows if not row.is_in_doubt]:
-            self._set([OutboxRow.id.in_(changed), _UNDELIVERED], is_in_doubt=is_in_doubt)
+    def note_offered(self, rows: Collection[OutboxRow]) -> None:
+        """Before they are sent, since a crash can come between that and `note_stored`."""
+        self._set([_among_new(rows), OutboxRow.held == Held.NO], held=Held.PERHAPS)
+
+    def note_not_offered(self, rows: Collection[OutboxRow]) -> None:
+        self._set([_among_new(rows), OutboxRow.held == Held.PERHAPS], held=Held.NO)
 
     def note_stored(self, row: OutboxRow) -> None:
-        self._set([_is(row)], attempts=row.attempts + 1, due_at=None, error=None, is_in_doubt=False)
+        self._set([_is(row)], attempts=row.attempts + 1, due_at=None, error=None, held=Held.YES)
 
     def note_failed(self, row: OutboxRow, error: str, longest_s: float = LONGEST_RETRY_S) -> None:
         due_at = self._now() + min(2**row.attempts, longest_s)
@@ -154,7 +181,7 @@ class Outbox:
             [_is(row)],
             due_at=self._now() + COMMITMENT_WAIT_S,
             error="awaiting storage commitment",
-            is_in_doubt=False,
+            held=Held.YES,
             instance_uid=instance_uid,
             transaction_uid=transaction_uid,
         )
@@ -175,12 +202,10 @@ class Outbox:
         return rows
 
     def drop_untrue(self, destination: str) -> None:
-        """What must not be delivered any more. What awaits commitment has been stored."""
-        untrue = (_UNTRUE, OutboxRow.destination == destination, _UNDELIVERED)
-        if self._where(*untrue):
+        untrue = (_UNTRUE, OutboxRow.destination == destination)
+        if self._where(*untrue, _UNDELIVERED):
             with self._session() as session:
-                session.execute(delete(OutboxRow).where(*untrue, _NEVER_STORED))
-                session.execute(update(OutboxRow).where(*untrue).values(due_at=None, error=None))
+                _stop_sending(session, *untrue, keep_doubtful=True)
 
     def to_withdraw(self, destination: str) -> Sequence[OutboxRow]:
         """Only what has been stored: an archive refuses a note on what it does not hold."""

@@ -16,6 +16,15 @@ from prostate_node.reporting.causes import Cause
 _DUE = text("due_at IS NOT NULL")
 
 
+class Held(StrEnum):
+    """Whether a destination holds a result. One that is due may have been stored before."""
+
+    NO = "no"
+    PERHAPS = "perhaps"
+    """It has been offered, and no success was noted."""
+    YES = "yes"
+
+
 class _AsJson(TypeDecorator[Any]):
     impl, cache_ok = JSON(none_as_null=True), True
 
@@ -93,8 +102,7 @@ class OutboxRow(Base):
     due_at: Mapped[float | None]
     """When to try next; null once delivered."""
     error: Mapped[str | None]
-    is_in_doubt: Mapped[bool] = mapped_column(server_default=false())
-    """It has been offered, and may have been stored although no success was noted."""
+    held: Mapped[Held] = mapped_column(_as_text(Held), server_default=Held.NO.value)
     revision: Mapped[int] = mapped_column(server_default="1")
     """Of the results that the file is one of; 0 for a withdrawal, and once withdrawn."""
     to_withdraw: Mapped[Cause | None] = mapped_column(_as_text(Cause), index=True)

@@ -217,6 +217,17 @@ def test_what_is_stored_while_its_patient_changes_is_withdrawn_and_the_rest_neve
     assert files(outbox.of("a")) == files(outbox.to_withdraw("x")) == FILES[:1]
 
 
+def test_results_that_are_due_a_second_time_are_still_withdrawn(store, outbox):
+    route_to(store, Route(name="x"))
+    run_job(store, analysed(*FILES))
+    for row in outbox.next_batch("x"):
+        outbox.note_stored(row)
+    run_again(store, analysed(*FILES))
+    arrive(store, patient=OTHER_PATIENT)
+    outbox.drop_untrue("x")
+    assert files(outbox.to_withdraw("x")) == FILES
+
+
 def test_a_psa_and_a_choice_of_series_outlast_each_other(store):
     def after(**request):
         study, _ = store.studies.apply("a", RunRequested(**request))

@@ -86,9 +86,9 @@ def _converted(old: Any) -> dict[str, object]:
 
 
 def _upgrade_outbox() -> None:
-    op.add_column(
-        "outbox", sa.Column("is_in_doubt", sa.Boolean, nullable=False, server_default=sa.false())
-    )
+    op.add_column("outbox", sa.Column("held", sa.String, nullable=False, server_default="no"))
+    op.execute("UPDATE outbox SET held = 'perhaps' WHERE attempts > 0")
+    op.execute("UPDATE outbox SET held = 'yes' WHERE due_at IS NULL OR transaction_uid IS NOT NULL")
     op.drop_index("ix_outbox_to_withdraw", "outbox")
     op.execute("ALTER TABLE outbox RENAME COLUMN to_withdraw TO is_replaced")
     op.add_column("outbox", sa.Column("to_withdraw", sa.String))
