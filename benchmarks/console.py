@@ -49,7 +49,7 @@ def fill(store: Store, count: int) -> None:
                 | {"changed_at": 1.7e9 + number, "state": "complete", "choice": AUTOMATIC}
                 | {"identity": identity, "search": searchable(" ".join(identity.values()))}
             )
-        result = {"destination": "pacs", "file": "results/" + "x" * 48}
+        result = {"destination": "pacs", "held": "yes", "file": "results/" + "x" * 48}
         with store.database.session() as session:
             session.execute(insert(StudyRow), studies)
             session.execute(

@@ -15,7 +15,7 @@ from prostate_node.dicom_node.network.addresses import bind, is_loopback
 from prostate_node.dicom_node.network.probe import probe
 from prostate_node.dicom_node.network.tls import client_context
 from prostate_node.dicom_node.settings import Destination, Settings, Source, Tls
-from prostate_node.dicom_node.state.database import LOST, Database, check_file
+from prostate_node.dicom_node.state.database import Database, check_file, check_not_lost
 from prostate_node.dicom_node.state.spool import Spool
 from prostate_node.dicom_node.state.sqlite_files import why_damaged
 from prostate_node.pipeline.errors import UsageError
@@ -79,11 +79,8 @@ def _sqlite(settings: Settings) -> Verdict:
     """It is only read, so that a check neither makes nor migrates it."""
     folder = settings.data_dir
     check_file(folder)
-    if (folder / "folder.id").exists():
-        raise UsageError(f"{folder} goes with PostgreSQL: set database_url.")
-    if not ((folder / "node.db").exists() and (folder / "node.db").stat().st_size):
-        if Spool(folder).studies() or Spool(folder).is_owned():
-            raise UsageError(LOST)
+    check_not_lost(folder)
+    if not (folder / "node.db").exists():
         return "ok", "SQLite; the node makes it at its first start"
     if (folder / "jobs.db").exists() and why_damaged(folder / "jobs.db"):
         return "note", "jobs.db is damaged. The node makes it anew, and loses no study."

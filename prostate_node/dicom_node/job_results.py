@@ -32,6 +32,8 @@ class Results:
     fingerprint: Fingerprint | None = None
     """None if the study is to be analysed again even though nothing has changed."""
     choice: SeriesChoice = AUTOMATIC
+    series: tuple[str, ...] = ()
+    """The hashed UIDs of the series that were used."""
 
 
 @dataclass(frozen=True)
@@ -43,8 +45,6 @@ class Analysed:
     """The DICOM objects to deliver."""
     revision: int = 0
     """0 if there are no DICOM objects."""
-    series: tuple[str, ...] = ()
-    """The hashed UIDs of the series that were used."""
     t2_hash: str | None = None
     """Of the T2's pixels alone, which stay the same under other UIDs."""
     stage_seconds: dict[str, float] = field(default_factory=dict)

@@ -113,7 +113,7 @@ class Study:
     """The hashed series behind every revision that stands. Version 0.4.0 did not record them."""
     t2_hash: str | None = None
     copied_to: str | None = None
-    """The key of another patient's study that has the same T2."""
+    """The key of the latest study of another patient that has the same T2."""
 
     # Its end
     settled_at: float | None = None
@@ -194,7 +194,7 @@ class Uploaded:
 
 @dataclass(frozen=True)
 class ImagesRejected:
-    """The PACS has sent an IOCM rejection note."""
+    """The PACS has sent an IOCM rejection note, or has moved the images to another study."""
 
     cause: Cause
     series: frozenset[str] | None
@@ -212,11 +212,6 @@ class CopyFound:
 
 
 @dataclass(frozen=True)
-class MovedToOtherStudy:
-    """An archive holds the images under the other patient, and no longer under this one."""
-
-
-@dataclass(frozen=True)
 class RunRequested:
     """What is None stays as it was."""
 
@@ -230,7 +225,6 @@ class SendRequested:
     destination: str
     folder: str
     files: tuple[str, ...]
-    only_if_missed: bool = False
 
 
 @dataclass(frozen=True)
@@ -251,6 +245,8 @@ class RevisionTaken:
     destination: str
     ours: int
     highest: int
+    patient: Patient | None = None
+    """Set if it holds the study under another patient, of whom the node has heard nothing."""
 
 
 @dataclass(frozen=True)
@@ -258,6 +254,11 @@ class Resumed:
     """The node has started, or its clock has been set. Times from before cannot be trusted."""
 
     quiet_s: float
+
+
+@dataclass(frozen=True)
+class ClockSet:
+    jump_s: float
 
 
 @dataclass(frozen=True)
@@ -280,6 +281,8 @@ class FoundOnDisk:
     psa_ng_ml: float | None = None
     latest: Analysed | NothingToAnalyse | None = None
     """None if something has come since it was last analysed."""
+    notices: tuple[str, ...] = ()
+    """Files that withdraw earlier results."""
 
 
 @dataclass(frozen=True)
@@ -308,13 +311,13 @@ Event = (
     | Uploaded
     | ImagesRejected
     | CopyFound
-    | MovedToOtherStudy
     | RunRequested
     | SendRequested
     | BecameDue
     | JobEnded
     | RevisionTaken
     | Resumed
+    | ClockSet
     | PatientRead
     | FoundOnDisk
     | Expired
@@ -444,8 +447,6 @@ def transition(study: Study, event: Event, now: float) -> Step:
             return _reject_images(study, event, now)
         case CopyFound():
             return _note_copy(study, event)
-        case MovedToOtherStudy():
-            return _give_up_to_copy(study, now)
         case RunRequested():
             return _request_run(study, event, now)
         case SendRequested():
@@ -458,6 +459,8 @@ def transition(study: Study, event: Event, now: float) -> Step:
             return _renumber(study, event, now)
         case Resumed():
             return _resume(study, event, now)
+        case ClockSet():
+            return _keep_age(study, event, now), []
         case PatientRead():
             return replace(study, patient=study.patient or event.patient), []
         case FoundOnDisk():
@@ -543,12 +546,14 @@ def _take_upload(study: Study, upload: Uploaded, now: float) -> Step:
 
 
 def _reject_images(study: Study, rejection: ImagesRejected, now: float) -> Step:
-    effects: list[Effect] = [Tell("the PACS has rejected some of its images", is_warning=True)]
-    if is_affected := _may_rest_on(study, rejection.series):
+    effects: list[Effect] = []
+    if is_affected := _may_rest_on(study, rejection):
         study, withdrawal = _withdraw(study, rejection.cause)
         effects += withdrawal
         if rejection.notice:
             effects.append(Deliver((rejection.notice,), revision=0))
+    if not effects:
+        effects.append(Tell("the PACS has rejected images that no result rests on"))
 
     study = replace(study, purged=False)  # The note is kept, as the images may come after it.
     if study.images:
@@ -558,25 +563,20 @@ def _reject_images(study: Study, rejection: ImagesRejected, now: float) -> Step:
     return replace(study, settled_at=now), effects
 
 
-def _may_rest_on(study: Study, series: frozenset[str] | None) -> bool:
-    """Whether its results, or those to come, could have been made from one of these series."""
-    if study.results is None or study.cited_series is None or series is None:
+def _may_rest_on(study: Study, rejection: ImagesRejected) -> bool:
+    """Whether its results, or those to come, could have been made from a rejected series."""
+    if study.results is None or study.cited_series is None or rejection.series is None:
         return True
-    return not series.isdisjoint(study.cited_series)
+    # A replaced revision needs no withdrawal for poor images, but does for another patient's.
+    cited = study.cited_series if rejection.cause.doubts_patient else study.results.series
+    return not rejection.series.isdisjoint(cited)
 
 
 def _note_copy(study: Study, copy: CopyFound) -> Step:
-    if study.copied_to or study.is_upload or not study.results_folder:
+    if study.copied_to == copy.other or study.is_upload or not study.results_folder:
         return study, []
     warning = f"The same images have come for another patient, as study {copy.other}."
     return replace(study, copied_to=copy.other, warning=warning), [Tell(warning, is_warning=True)]
-
-
-def _give_up_to_copy(study: Study, now: float) -> Step:
-    if not study.copied_to or study.state not in OUTCOMES:
-        return study, []
-    study, effects = _withdraw(study, Cause.IMAGES_MOVED)
-    return _settle(study, State.DECLINED, Cause.IMAGES_MOVED.sentence, now)[0], effects
 
 
 def _withdraw(study: Study, cause: Cause) -> Step:
@@ -603,6 +603,11 @@ def _withdraw(study: Study, cause: Cause) -> Step:
 def _renumber(study: Study, taken: RevisionTaken, now: float) -> Step:
     if study.revision != taken.ours or not study.images:
         return study, []
+    if taken.patient and study.state != State.RECEIVING:
+        study, effects = _withdraw(study, Cause.IMAGES_MOVED)
+        study = replace(study, patient=taken.patient, identity=None, revision=taken.highest)
+        reason = f"{taken.destination} holds it under another patient. Have it sent again."
+        return _settle(study, State.DECLINED, reason, now)[0], effects
     told = (
         f"its results are numbered from {taken.highest + 1}, to follow those in {taken.destination}"
     )
@@ -620,6 +625,10 @@ def _request_run(study: Study, request: RunRequested, now: float) -> Step:
         raise NotAllowed(f"The images of {study.key} are deleted. Send or pull it again first.")
     if not study.images:
         raise NotAllowed(f"No image of {study.key} is here. Send or pull it first.")
+    if study.identity is None:
+        raise NotAllowed(
+            f"It is not known whose study {study.key} is. Send or pull it again first."
+        )
     if request.removes_psa or request.psa_ng_ml is not None:
         study = replace(study, psa_ng_ml=request.psa_ng_ml)
     study = replace(
@@ -637,7 +646,7 @@ def _request_run(study: Study, request: RunRequested, now: float) -> Step:
 def _request_sending(study: Study, request: SendRequested, now: float) -> Step:
     if request.folder != study.results_folder:
         raise NotAllowed("Its results have just changed. Look at them, and then send them again.")
-    delivery = Deliver(request.files, study.revision, request.only_if_missed, request.destination)
+    delivery = Deliver(request.files, study.revision, destination=request.destination)
     return replace(study, settled_at=now), [delivery]
 
 
@@ -684,7 +693,7 @@ def _issue(study: Study, analysed: Analysed, now: float) -> Step:
         study,
         results=results,
         revision=max(study.revision, analysed.revision),
-        cited_series=None if cited is None else tuple(sorted({*cited, *analysed.series})),
+        cited_series=None if cited is None else tuple(sorted({*cited, *results.series})),
         t2_hash=analysed.t2_hash or study.t2_hash,
         choice=results.choice,
     )
@@ -743,14 +752,19 @@ def _discard(result: JobResult) -> list[Effect]:
 
 
 def _resume(study: Study, event: Resumed, now: float) -> Step:
-    if study.settled_at is not None:
-        study = replace(study, settled_at=min(study.settled_at, now))
     if study.due_at is None and study.job is None:
         return study, []
     # Its sender may not have been quiet, but turned away.
     wait_s = event.quiet_s if study.expects_more else 0
     due_at = None if study.due_at is None else now + wait_s
     return replace(study, quiet_since=now, due_at=due_at), []
+
+
+def _keep_age(study: Study, clock: ClockSet, now: float) -> Study:
+    """So that retention deletes it neither sooner nor much later."""
+    if not study.settled_at or (clock.jump_s < 0 and study.settled_at <= now):
+        return study  # It may have been settled by the new time already.
+    return replace(study, settled_at=min(study.settled_at + clock.jump_s, now))
 
 
 def _recover(study: Study, found: FoundOnDisk, now: float) -> Step:
@@ -776,7 +790,7 @@ def _recover(study: Study, found: FoundOnDisk, now: float) -> Step:
             study, effects = _settle(study, State.DECLINED, found.latest.reason, study.changed_at)
         case None:
             study, effects = replace(_wait(study, None, now), quiet_since=now), []
-    return study, [told, *effects]
+    return study, [told, Deliver(found.notices, revision=0), *effects]
 
 
 # Deletion

@@ -20,7 +20,6 @@ from prostate_node.dicom_node.duties.intake import Intake
 from prostate_node.dicom_node.duties.merges import MergeWatcher
 from prostate_node.dicom_node.duties.pulling import Puller
 from prostate_node.dicom_node.duties.recovery import recover
-from prostate_node.dicom_node.duties.routing import publish_routes
 from prostate_node.dicom_node.health import Health
 from prostate_node.dicom_node.network.connect import connect
 from prostate_node.dicom_node.network.listener import Listener
@@ -59,13 +58,13 @@ def running_node(settings: Settings, file: Path | None = None) -> Iterator[Node]
         store, quiet_s = parts.enter_context(closing(Store(settings))), settings.studies.quiet_s
         store.database.adopt_folder()
         live = LiveSettings(settings, file)
-        live.follow(partial(publish_routes, store))
+        live.follow(lambda current: store.policies.publish(current.policy))
         recover(store)
         restart_waits(store, quiet_s)
         live.follow(parts.enter_context(closing(Couriers(store))).employ)
         jobs = parts.enter_context(working(settings, store, "node"))
 
-        intake = Intake(settings, store.spool, store.studies)
+        intake = Intake(settings, store)
         listener = parts.enter_context(closing(_listen(live, store, intake)))
         # Again, as loading the models took a while, in which no sender could get in.
         restart_studies(store, quiet_s)
@@ -76,13 +75,18 @@ def running_node(settings: Settings, file: Path | None = None) -> Iterator[Node]
 
         dispatcher = Dispatcher(settings.studies, store.studies, jobs, in_transit, intake.filing)
         health = Health(store, intake)
-        sweep = partial(retention.sweep, settings.retention, store, intake.filing)
+        clock = ClockWatcher(store, quiet_s)
+
+        def sweep() -> None:
+            clock.run()  # A clock that is set forward makes this due at once.
+            retention.sweep(settings.retention, store, intake.filing, clock.ahead_s)
+
         timers = [
             Timer(dispatcher.run),
             Timer(sweep, retention.sweep_every_s(settings.retention)),
             Timer(live.watch, 1),
-            Timer(MergeWatcher(store, lambda: live.current).run, 1),
-            Timer(ClockWatcher(store, quiet_s).run, 1),
+            Timer(MergeWatcher(store, intake, lambda: live.current).run, 1),
+            Timer(clock.run, 1),
             Timer(health.watch, 2),
         ]
         parts.enter_context(running_timers(timers))

@@ -1,4 +1,4 @@
-"""IOCM rejection notes, with which a PACS takes images back (IHE RAD-66)."""
+"""IOCM rejection notes, with which a PACS takes images back."""
 
 from dataclasses import dataclass
 from io import BytesIO
@@ -12,6 +12,8 @@ from pydicom.uid import KeyObjectSelectionDocumentStorage
 from prostate_node.dicom_node.network.received import CANNOT_UNDERSTAND, Received, Refused
 from prostate_node.dicom_node.patients import Patient
 from prostate_node.pipeline.dicom.frames import MR_CLASSES
+from prostate_node.pipeline.dicom.headers import read_identity
+from prostate_node.pipeline.dicom.tags import Tags
 from prostate_node.pipeline.keys import key_of
 from prostate_node.reporting.causes import Cause
 
@@ -23,17 +25,21 @@ CAUSES = {"113001": Cause.POOR_IMAGES, "113037": Cause.WRONG_PATIENT, "113038": 
 
 @dataclass(frozen=True)
 class Rejection:
-    """What is kept of a note, beside the images."""
+    """What is kept beside a study's images, so that they stay rejected if they come again."""
 
-    instance_uids: frozenset[str]
+    cause: Cause
     patient: Patient
+    instance_uids: frozenset[str] | None
+    """None for all the images of this patient."""
 
 
 @dataclass(frozen=True)
 class Note:
+    """What a note says of one study."""
+
+    study_uid: str
     header: Dataset
-    cause: Cause
-    instance_uids: frozenset[str]
+    rejection: Rejection
     series: frozenset[str] | None
     """Their hashed UIDs, or None if the note does not give one for every image."""
 
@@ -41,10 +47,10 @@ class Note:
 _REJECTION = TypeAdapter(Rejection)
 
 
-def read_note(received: Received) -> Note | None:
-    """None for any other object, and for a note on no MR image, such as one of ours."""
+def read_notes(received: Received) -> list[Note]:
+    """There are none in any other object, or in a note on no MR image, such as one of ours."""
     if received.sop_class_uid != KeyObjectSelectionDocumentStorage:
-        return None
+        return []
     if sum(map(len, received.file)) > LARGEST_NOTE_MB * 2**20:
         raise Refused(f"it is a key object selection of over {LARGEST_NOTE_MB} MB")
     try:
@@ -61,23 +67,31 @@ def load_rejection(file: Path) -> Rejection:
     return _REJECTION.validate_json(file.read_bytes())
 
 
-def _parse(note: Dataset) -> Note | None:
+def _parse(note: Dataset) -> list[Note]:
     titles = [title.get("CodeValue") for title in note.get("ConceptNameCodeSequence") or []]
     if not (cause := CAUSES.get(titles[0]) if titles else None):
-        return None
-    series_of = {
-        uid: series.get("SeriesInstanceUID")
-        for study in note.get("CurrentRequestedProcedureEvidenceSequence") or []
-        for series in study.get("ReferencedSeriesSequence") or []
-        for uid in _mr_images(series)
-    }
-    selected = {uid for item in note.get("ContentSequence") or [] for uid in _mr_images(item)}
-    if not (uids := frozenset(selected | series_of.keys())):
-        return None
-    is_stated = all(map(series_of.get, uids))
-    return Note(
-        note, cause, uids, frozenset(map(key_of, series_of.values())) if is_stated else None
-    )
+        return []
+    identity, notes = read_identity(Tags(note)), []
+    for study_uid, series_of in _images_by_study(note).items():
+        rejection = Rejection(cause, Patient.of(study_uid, identity), frozenset(series_of))
+        series = frozenset(map(key_of, series_of.values())) if all(series_of.values()) else None
+        notes.append(Note(study_uid, note, rejection, series))
+    return notes
+
+
+def _images_by_study(note: Dataset) -> dict[str, dict[str, str]]:
+    """The series of each image. One that the evidence leaves out is of the note's own study."""
+    studies: dict[str, dict[str, str]] = {}
+    for study in note.get("CurrentRequestedProcedureEvidenceSequence") or []:
+        study_uid = study.get("StudyInstanceUID") or note.StudyInstanceUID
+        for series in study.get("ReferencedSeriesSequence") or []:
+            for uid in _mr_images(series):
+                studies.setdefault(study_uid, {})[uid] = series.get("SeriesInstanceUID") or ""
+    in_evidence = {uid for images in studies.values() for uid in images}
+    for item in note.get("ContentSequence") or []:
+        for uid in set(_mr_images(item)) - in_evidence:
+            studies.setdefault(note.StudyInstanceUID, {})[uid] = ""
+    return studies
 
 
 def _mr_images(holder: Dataset) -> list[str]:

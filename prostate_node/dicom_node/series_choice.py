@@ -49,4 +49,8 @@ def _why_not(role: str, number: int, verdicts: dict[Stack, Verdict | str]) -> st
         return "it is a diffusion series"
     if role != "t2" and kinds <= {Kind.T2, Kind.T1}:
         return "it is not a diffusion series"
+    if role == "adc" and kinds == {Kind.DWI}:
+        return "it holds diffusion-weighted images, and not a map"
+    if role == "high_b" and Kind.DWI not in kinds and kinds <= set(DIFFUSION_KINDS):
+        return "it is a map, and not a diffusion-weighted image"
     return None

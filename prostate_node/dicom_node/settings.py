@@ -204,6 +204,13 @@ class Policy(Section):
     studies: StudySettings
     series: SeriesChoice
     routes: tuple[Route, ...]
+    former_routes: tuple[Route, ...] = ()
+    """A settings file that is read while it is cut short seems to want less. So what these would
+    have been sent is set aside, in case they return."""
+
+    @property
+    def every_route(self) -> tuple[Route, ...]:
+        return (*self.routes, *self.former_routes)
 
 
 class Settings(BaseSettings):

@@ -9,6 +9,7 @@ from datetime import UTC, datetime, timedelta
 
 from apscheduler.executors.pool import ThreadPoolExecutor
 from apscheduler.schedulers.background import BackgroundScheduler
+from apscheduler.triggers.base import BaseTrigger
 
 TICK_S = 0.25
 # It warns of every tick that finds the last one still under way.
@@ -21,6 +22,16 @@ class Timer:
     every_s: float = TICK_S
 
 
+@dataclass
+class _Every(BaseTrigger):  # type: ignore[misc]
+    """APScheduler's own would list every tick that a clock has skipped, which can take hours."""
+
+    interval: timedelta
+
+    def get_next_fire_time(self, _previous: datetime | None, now: datetime) -> datetime:
+        return now + self.interval
+
+
 @contextmanager
 def running_timers(timers: Sequence[Timer]) -> Iterator[None]:
     """One thread for each, so that a dead peer holds up no other. Leaving waits for them."""
@@ -31,7 +42,7 @@ def running_timers(timers: Sequence[Timer]) -> Iterator[None]:
     )
     for timer in timers:
         now = datetime.now(UTC)
-        scheduler.add_job(timer.duty, "interval", seconds=timer.every_s, next_run_time=now)
+        scheduler.add_job(timer.duty, _Every(timedelta(seconds=timer.every_s)), next_run_time=now)
     stopped = threading.Event()
     watcher = threading.Thread(target=_follow_clock, args=[scheduler, stopped], daemon=True)
     scheduler.start()

@@ -86,11 +86,11 @@ def listen(configure, store, cleanup):
 
     def start(on_commitment=None, committers=(), **given):
         settings = configure(**given)
-        spool = Spool(settings.data_dir, settings.limits.free_disk_mb)
+        store.spool = Spool(settings.data_dir, settings.limits.free_disk_mb)
         listener = Listener(
             settings.listener,
             settings.limits,
-            Intake(settings, spool, store.studies).keep,
+            Intake(settings, store).keep,
             audit=store.audit.record,
             on_commitment=on_commitment,
         )

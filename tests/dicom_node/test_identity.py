@@ -9,6 +9,7 @@ import pytest
 from pydicom.uid import ImplicitVRLittleEndian, generate_uid
 
 from prostate_node.dicom_node.duties.merges import MergeWatcher
+from prostate_node.dicom_node.lifecycle import RunRequested
 from prostate_node.dicom_node.state.store import Store
 from prostate_node.pipeline.choice import SeriesChoice
 from prostate_node.pipeline.errors import UsageError
@@ -179,6 +180,17 @@ def test_corrections_under_the_same_uids_give_a_new_revision_and_a_resend_gives_
     assert len(held(pacs)) == 4
 
 
+def test_of_two_copies_of_a_series_the_one_that_came_last_is_used(start, pacs, images):
+    node = start(pacs.as_peer())
+    node.send(images)
+    for accession in ("1", "9"):  # Whichever way the UIDs sort.
+        t2 = series(images, 1)
+        node.send(change(t2, AccessionNumber=accession, SeriesInstanceUID=f"{accession}.2.3"))
+        node.settle()
+    assert named(pacs, "report").AccessionNumber == "1"
+    assert named(pacs, "rev 2 report").AccessionNumber == "9"
+
+
 @pytest.mark.parametrize("why", [rejections.PATIENT_SAFETY, rejections.WRONG_WORKLIST_ENTRY])
 def test_a_study_that_is_rejected_as_another_patients_loses_its_results(why, node, pacs, images):
     node.send([rejection_note(images, why)])
@@ -224,28 +236,54 @@ def test_a_rejection_counts_before_the_images_come_and_after_they_are_deleted(st
     assert not node.sweep_after(days=15)
 
 
+def test_after_retention_no_notice_is_filed_under_a_patient_who_had_no_results(node, pacs, images):
+    assert not node.sweep_after(days=15)
+    node.send([rejection_note(change(images, **ANOTHER))])
+    node.settle()
+    assert (held(pacs), "by hand" in node.study.warning) == ([("PHANTOM", "report")], True)
+
+
+def test_a_note_under_a_study_uid_of_its_own_withdraws_an_upload_that_was_sent(start, pacs, images):
+    node = start(pacs.as_peer())
+    (key,) = node.upload(images)
+    node.settle()
+    node.admin.resend(key, node.settings.destinations[0])
+    node.settle()
+    node.send(change([rejection_note(images)], StudyInstanceUID=generate_uid()))
+    node.settle()
+    assert held(pacs) == [("PHANTOM", "WITHDRAWN"), ("PHANTOM", "report")]
+
+
 def test_a_study_that_is_merged_under_new_uids_is_withdrawn_once_the_pacs_confirms_it(
     node, pacs, images, phantom_folder
 ):
     def look():
-        MergeWatcher(node.store, lambda: node.settings).run()
+        MergeWatcher(node.store, node.intake, lambda: node.settings).run()
         node.settle()
 
     old, study = node.key, pacs.upload(phantom_folder)
+    node.send(under_new_uids(images, StudyInstanceUID=generate_uid(), PatientID="RESEARCH"), "LAB")
+    node.settle()
     merged = under_new_uids(images, StudyInstanceUID=generate_uid(), **ANOTHER)
     for image in merged:
         pacs.request("/instances", encoded(image))
     node.send(merged)
     node.settle()
     look()  # So far, it could be a copy for research.
-    assert held(pacs) == [("OTHER", "report"), ("PHANTOM", "report")]
+    assert held(pacs) == [("OTHER", "report"), ("PHANTOM", "report"), ("RESEARCH", "report")]
     assert f"another patient, as study {node.key}" in node.store.studies.get(old).warning
 
     for each in pacs.request(f"/studies/{study}/series"):
         if each["MainDicomTags"]["Modality"] == "MR":
             pacs.request(f"/series/{each['ID']}", method="DELETE")
     look()
-    assert held(pacs) == [("OTHER", "report"), ("PHANTOM", "WITHDRAWN"), ("PHANTOM", "report")]
+    node.admin.retry(old, RunRequested())
+    node.settle()
+    assert [words for patient, words in held(pacs) if patient == "PHANTOM"] == [
+        "WITHDRAWN",
+        "report",
+    ]
+    assert len(held(pacs)) == 4
     assert (node.store.studies.get(old).state, node.study.state) == ("declined", "complete")
 
 
@@ -320,3 +358,24 @@ def test_after_a_restore_the_newest_results_have_the_highest_number(
         ["report", "rev 2 report", "rev 3 report", f"rev {last} report"]
     )
     assert "7.25" in str(named(pacs, f"rev {last} report"))
+
+
+def test_a_restored_node_does_not_outnumber_the_patient_to_whom_a_study_has_since_moved(
+    node, start, pacs, configure, store, images, clock, tmp_path, cleanup
+):
+    shutil.copytree(store.spool.root, tmp_path / "backup")
+    node.send(change(images, **ANOTHER))
+    node.settle()
+    before = held(pacs)
+
+    restored = Store(configure(data_dir=tmp_path / "backup"), lambda: clock.now)
+    node = start(pacs.as_peer(), store=cleanup.enter_context(closing(restored)))
+    node.key = restored.studies.latest(1)[0].key
+    node.retry()
+    node.settle()
+    assert (set(held(pacs)), node.study.state) == (set(before), "declined")
+    with pytest.raises(UsageError, match="not known whose study"):
+        node.retry(psa_ng_ml=7)
+    node.send(images)
+    node.settle()
+    assert not has_psa(named(pacs, "rev 3 report"))

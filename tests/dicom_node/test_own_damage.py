@@ -5,19 +5,26 @@ import sqlite3
 import sys
 import time
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 import requests
+import time_machine
 
 from prostate_node.dicom_node.config.live import LOOKS_AT_A_CUT, LiveSettings
 from prostate_node.dicom_node.config.reading import load_settings
-from prostate_node.dicom_node.duties.routing import forget_destination, publish_routes
+from prostate_node.dicom_node.duties.clock import ClockWatcher
+from prostate_node.dicom_node.duties.retention import DAY_S
+from prostate_node.dicom_node.lifecycle import RunRequested
 from prostate_node.dicom_node.state.store import Store
+from prostate_node.dicom_node.timers import Timer, running_timers
+from prostate_node.pipeline.errors import UsageError
 from tests.support.bench import Bench
 from tests.support.dicom import change, new_series, series
 from tests.support.lives import analysed, arrive, run_job
 from tests.support.nodes import NodeProcess, invoke
 from tests.support.peers import LOOPBACK, cli, eventually, free_port
+from tests.support.rejections import rejection_note
 
 PACS = {"name": "pacs", "ae_title": "PACS", "host": LOOPBACK, "port": 104}
 SETTINGS = """[listener]
@@ -88,6 +95,8 @@ def test_one_node_through_a_clock_that_is_set_back_a_lost_queue_and_a_damaged_da
     assert (refused.returncode, "node.db is damaged" in refused.stderr) == (2, True)
 
     (node.data / "node.db").unlink()
+    with pytest.raises(UsageError, match="has been deleted"):
+        invoke(node, "studies")
     assert "FAILED database: The database node.db has been deleted" in invoke(node, "check").stdout
     assert not (node.data / "node.db").exists()
 
@@ -128,60 +137,84 @@ def test_a_lost_database_is_rebuilt_from_the_data_folder(
 
 
 @pytest.mark.usefixtures("blank_pictures")
-def test_a_rebuilt_database_sends_nothing_that_a_correction_has_overtaken(
-    configure, store, light_models, clock, images, cleanup
+@pytest.mark.parametrize("correction", ["moved", "rejected"])
+def test_a_rebuilt_database_withdraws_what_a_correction_has_overtaken(
+    correction, configure, store, light_models, clock, images, cleanup
 ):
     clock.now, settings = time.time(), configure(destinations=[PACS])
     node = Bench(settings, store, light_models, clock)
     node.send(images)
     node.retry(psa_ng_ml=6.5)
     node.after(0)
-    node.send(change(images, PatientID="OTHER"))
+    node.send(
+        change(images, PatientID="OTHER") if correction == "moved" else [rejection_note(images)]
+    )
     for file in store.spool.root.glob("node.db*"):
         file.unlink()
     store = cleanup.enter_context(closing(Store(settings, lambda: clock.now)))
     Bench(settings, store, light_models, clock)
     study = store.studies.get(node.key)
     assert (study.state, study.revision, study.psa_ng_ml) == ("waiting", 1, None)
-    assert store.outbox.undelivered() == {}
+    assert [Path(row.file).name for row in store.outbox.next_batch("pacs")] == ["withdrawn.dcm"]
 
 
-def test_a_destination_that_a_cut_file_lacked_gets_what_it_missed(store, tmp_path, clock):
-    def save(text):
-        file.write_text(text)
-        for _ in range(2):
-            live.watch()
+@pytest.mark.usefixtures("blank_pictures")
+def test_what_a_cut_settings_file_did_not_ask_for_is_sent_once_it_is_whole(
+    configure, store, light_models, clock, images, start_orthanc
+):
+    def start(*destinations):
+        return Bench(configure(destinations=destinations), store, light_models, clock)
 
-    def report(key):
-        (folder := store.spool.new_results(key)).mkdir(parents=True)
-        (folder / "rtstruct.dcm").touch()
-        arrive(store, key)
-        folder = store.spool.relative(folder)
-        run_job(store, analysed(f"{folder}/rtstruct.dcm", folder=folder), key)
-        clock.now += 1
+    def held():
+        return sorted(result.Modality for result in pacs.results())
 
-    (file := tmp_path / "node.toml").write_text(SETTINGS)
-    live = LiveSettings(load_settings(file), file)
-    live.follow(lambda settings: publish_routes(store, settings))
-    report("before")
-    save(SETTINGS.partition("[[")[0])
-    report("meanwhile")
-    assert store.outbox.undelivered() == {"biopsy": 1}
-    save(SETTINGS)
-    assert store.outbox.undelivered() == {"biopsy": 2}
+    cut = (pacs := start_orthanc()).as_peer(results=["sr"])
+    whole = cut | {"results": ["sr", "rtstruct"]}
+    (node := start(whole)).send(images)
+    node.after(30)
+    start(cut).settle()
+    assert (held(), store.outbox.has_work_for(node.key)) == (["SR"], False)
+    start(whole).settle()
+    assert held() == ["RTSTRUCT", "SR"]
 
-    save(SETTINGS.partition("[[")[0])
-    forget_destination(store, "biopsy")  # As when it is removed in the console.
-    report("unwanted")
-    save(SETTINGS)
-    assert store.outbox.undelivered() == {"biopsy": 2}
+    for psa_ng_ml, is_meant in ((4, False), (5, True)):
+        start().admin.retry(node.key, RunRequested(psa_ng_ml=psa_ng_ml))
+        start().settle()
+        if is_meant:  # As when it is removed in the console.
+            store.policies.forget_former("pacs")
+        start(whole).settle()
+        assert held() == ["RTSTRUCT", "RTSTRUCT", "SR", "SR"]
+
+
+def test_a_study_keeps_its_age_when_the_clock_is_set(store, clock):
+    arrive(store)
+    run_job(store, analysed())
+    clock.now += DAY_S
+    watcher = ClockWatcher(store, quiet_s=30)
+    for jump_days in (-30, 30, 3000, -3000):
+        clock.now += jump_days * DAY_S
+        watcher.run()
+        assert clock.now - store.studies.get("a").settled_at == pytest.approx(DAY_S, abs=5)
+
+
+def test_timers_go_on_after_the_clock_has_jumped_by_years():
+    ticks = []
+    with running_timers([Timer(lambda: ticks.append(time.time()), 0.05)]):
+        with time_machine.travel(later := time.time() + 3650 * DAY_S):
+            assert eventually(lambda: sum(tick > later for tick in ticks) > 2, 10)
+        count = len(ticks)
+        assert eventually(lambda: len(ticks) > count + 2, 10)
 
 
 def test_no_cut_through_the_settings_file_changes_what_a_destination_gets(tmp_path):
     (file := tmp_path / "node.toml").write_text(SETTINGS)
     live = LiveSettings(whole := load_settings(file), file)
     for length in range(len(SETTINGS)):
-        for text in (SETTINGS[:length], SETTINGS):
+        for text in (
+            SETTINGS[:length],
+            "# Edited\n" + SETTINGS[:length].rpartition("\n")[0],
+            SETTINGS,
+        ):
             file.write_text(text)
             for _ in range(3):
                 live.watch()

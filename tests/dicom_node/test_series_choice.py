@@ -25,6 +25,8 @@ def files(phantom, tmp_path_factory):
         ({"t2": 4}, "it is sagittal"),
         ({"t2": 5}, "Series 5 cannot be the T2: it .*(gap|missing)"),
         ({"t2": 3}, "it is a diffusion series"),
+        ({"adc": 2}, "it holds diffusion-weighted images"),
+        ({"high_b": 3}, "it is a map"),
         ({"t2": 1, "high_b": 1}, "cannot be the high-b image: it is not a diffusion series"),
     ],
 )

@@ -11,7 +11,6 @@ from prostate_node.dicom_node.duties.delivery import Courier
 from prostate_node.dicom_node.duties.intake import Intake
 from prostate_node.dicom_node.duties.recovery import recover
 from prostate_node.dicom_node.duties.retention import DAY_S, sweep
-from prostate_node.dicom_node.duties.routing import publish_routes
 from prostate_node.dicom_node.duties.upload import take_zip
 from prostate_node.dicom_node.lifecycle import BecameDue, RunRequested
 from prostate_node.dicom_node.network.connect import connect
@@ -36,10 +35,12 @@ class Bench:
         handler = JobHandler(store.spool, models)
         self.process = SimpleNamespace(run=handler.run, read_ahead=handler.read_ahead)
         self.worker, self.admin = Worker(store, self.process), Admin("admin", store)
-        self.intake = Intake(settings, store.spool, store.studies)
-        publish_routes(store, settings)
+        self.intake = Intake(settings, store)
+        store.policies.publish(settings.policy)
         recover(store)
         restart_waits(store, settings.studies.quiet_s)
+        for destination in settings.destinations:
+            store.outbox.take_up(destination)
         self.couriers = [Courier(to, connect(to, settings), store) for to in settings.destinations]
 
     @property

@@ -122,7 +122,7 @@ def send(images, port, **options):
 
 def spool_images(images, store, settings, sender="PACS"):
     """Hand images to a node's intake without a network. Returns their study's key."""
-    intake = Intake(settings, store.spool, store.studies)
+    intake = Intake(settings, store)
     for image in images:
         intake.keep(describe(sender, encoded(image)))
     return key_of(images[0].StudyInstanceUID)

@@ -32,10 +32,13 @@ def as_admin(settings: "Settings") -> Iterator["Admin"]:
 
     from prostate_node.dicom_node.actions import Admin
     from prostate_node.dicom_node.logs import name_error
+    from prostate_node.dicom_node.state.database import check_not_lost
     from prostate_node.dicom_node.state.store import Store
 
     if not settings.data_dir.is_dir():
         raise UsageError(f"{settings.data_dir} does not exist: the node has not run yet.")
+    if not settings.database_url:
+        check_not_lost(settings.data_dir)
     with closing(Store(settings)) as store:
         try:
             store.database.check_folder()

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import stat
 import threading
 from collections.abc import Callable
@@ -72,12 +73,17 @@ class LiveSettings:
                 log.error("%s", self.problem)
 
     def _seems_cut_short(self, text: str, new: Settings) -> bool:
-        """Within a destination, whose results or callers would then silently be other ones.
+        """Within a destination, which could then be sent other callers' studies.
 
-        One that is missing altogether loses nothing, as it catches up when it returns.
+        One that is missing altogether loses nothing, as its results are set aside.
         """
-        is_a_start = text != self._adopted and self._adopted.startswith(text)
-        return is_a_start and not set(new.destinations) <= set(self.current.destinations)
+        before = {each.name: each for each in self.current.destinations}
+        last = new.destinations[-1] if new.destinations else None
+        tables = re.findall(r"^\s*\[+\s*(\w+)", text, re.MULTILINE)
+        if not last or last == before.get(last.name, last) or tables[-1:] != ["destinations"]:
+            return False
+        has_fewer_keys = last.model_fields_set < before[last.name].model_fields_set
+        return has_fewer_keys or self._adopted.startswith(text)
 
     def edit(self, change: Callable[[tomlkit.TOMLDocument], None]) -> None:
         """Comments and layout are kept. Nothing is written unless the whole is valid."""

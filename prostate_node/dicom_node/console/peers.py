@@ -10,7 +10,6 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from prostate_node.dicom_node.config import editing
 from prostate_node.dicom_node.console.access import LOGGED_IN, TheAdmin, TheNode
-from prostate_node.dicom_node.duties.routing import forget_destination
 from prostate_node.dicom_node.network.listener import UNKNOWN_CALLER
 from prostate_node.dicom_node.network.probe import probe
 from prostate_node.dicom_node.node import Node
@@ -129,6 +128,7 @@ def put_destination(
     """POST refuses a name that is taken."""
     values, new = destination.model_dump(exclude_unset=True), request.method == "POST"
     node.live.edit(partial(editing.put_destination, name=destination.name, values=values, new=new))
+    node.store.policies.forget_former(destination.name)
     admin.record("destination saved", **destination.model_dump(include={"name", "host", "url"}))
 
 
@@ -136,7 +136,7 @@ def put_destination(
 def remove_destination(name: str, node: TheNode, admin: TheAdmin) -> None:
     """Results that await it are kept, until they are discarded."""
     node.live.edit(partial(editing.remove_destination, name=name))
-    forget_destination(node.store, name)
+    node.store.policies.forget_former(name)
     admin.record("destination removed", name=name)
 
 

@@ -25,6 +25,7 @@ class Couriers:
         for gone in self._rounds.keys() - set(settings.destinations):
             self._rounds.pop(gone).stop()
         for new in set(settings.destinations) - self._rounds.keys():
+            self._store.outbox.take_up(new)
             self._store.outbox.resume(new.name)
             self._rounds[new] = _Round(new, settings, self._store)
         for name in self._store.outbox.undelivered().keys() - {to.name for to in self._rounds}:

@@ -77,7 +77,7 @@ class Courier:
 
     def _read(self, row: OutboxRow) -> Dataset | None:
         if not self._to.wants(row.file):  # Its kind has since been taken out of the settings.
-            self._outbox.drop(row)
+            self._outbox.set_aside(row)
             return None
         try:
             dataset = pydicom.dcmread(self._store.spool.root / row.file, defer_size=DEFER_BYTES)

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from prostate_node.dicom_node.lifecycle import (
@@ -15,11 +16,13 @@ from prostate_node.dicom_node.lifecycle import (
 )
 from prostate_node.dicom_node.network.received import Received, Refused, describe
 from prostate_node.dicom_node.network.wire import too_large
-from prostate_node.dicom_node.rejections import Note, Rejection, dump_rejection, read_note
+from prostate_node.dicom_node.rejections import Note, Rejection, dump_rejection, read_notes
 from prostate_node.dicom_node.settings import Limits, Settings
 from prostate_node.dicom_node.state.spool import Spool, image_name, place, sync
-from prostate_node.dicom_node.state.studies import StudyRepository
+from prostate_node.dicom_node.state.store import Store
 from prostate_node.pipeline.dicom.frames import MR_CLASSES
+from prostate_node.pipeline.keys import key_of
+from prostate_node.reporting.causes import Cause
 from prostate_node.reporting.names import WITHDRAWN
 from prostate_node.reporting.notices import make_withdrawn
 
@@ -27,9 +30,9 @@ FAULT_LASTS_S = 30
 
 
 class Intake:
-    def __init__(self, settings: Settings, spool: Spool, studies: StudyRepository) -> None:
+    def __init__(self, settings: Settings, store: Store) -> None:
         self._limits, self._quiet_s = settings.limits, settings.studies.quiet_s
-        self._spool, self._studies = spool, studies
+        self._spool, self._studies, self._outbox = store.spool, store.studies, store.outbox
         self._failed_at: float | None = None
         self.filing = threading.Lock()
         """Held while a study's folder and its row are changed together."""
@@ -46,8 +49,9 @@ class Intake:
         try:
             if received.sop_class_uid in MR_CLASSES:
                 self._keep_image(received, priority)
-            elif note := read_note(received):
-                self._keep_note(received, note, priority)
+            elif notes := read_notes(received):
+                for note in notes:
+                    self._keep_note(note, received.sop_instance_uid, priority)
             else:
                 self._studies.enter(received.study, OtherObjectArrived(self._quiet_s), priority)
         except NotAllowed as error:
@@ -80,28 +84,47 @@ class Intake:
             place(staged, path)
         sync(path.parent)
 
-    def _keep_note(self, received: Received, note: Note, priority: Priority) -> None:
-        path = self._spool.rejection(received.study, received.sop_instance_uid)
+    def reject_as_moved(self, study: Study) -> None:
+        """Unless it has changed since it was read."""
         with self.filing:
-            if path.exists():
-                return
-            study = self._studies.find(received.study)
-            # The note may already name the right patient, while the images here name the wrong one.
-            patient = study.patient if study and study.patient else received.patient
-            notice = self._write_notice(study, note) if study else None
-            event = ImagesRejected(note.cause, note.series, self._quiet_s, notice)
-            with self._spool.staged(
-                [dump_rejection(Rejection(note.instance_uids, patient))]
-            ) as staged:
-                self._studies.enter(received.study, event, priority)
-                place(staged, path)
+            if study.patient and self._studies.get(study.key) == study:
+                rejection = Rejection(Cause.IMAGES_MOVED, study.patient, None)
+                event = ImagesRejected(rejection.cause, None, quiet_s=0)
+                path = self._spool.rejection(study.key, repr(rejection))
+                self._reject(study.key, rejection, event, path, Priority.CURRENT)
+
+    def _keep_note(self, note: Note, note_uid: str, priority: Priority) -> None:
+        key, cause = key_of(note.study_uid), note.rejection.cause
+        with self.filing:
+            twins = self._studies.with_uid(key)
+            # Once an upload's results are in a PACS, they must be withdrawn like any others.
+            studies: dict[str, Study | None] = {key: None}
+            studies |= {s.key: s for s in twins if s.key == key or self._outbox.of(s.key)}
+            for each, study in studies.items():
+                if (path := self._spool.rejection(each, note_uid)).exists():
+                    continue
+                # A note may already name the right patient, while our images name the wrong one.
+                patient = study.patient if study and study.patient else note.rejection.patient
+                notice = self._write_notice(study, note) if study else None
+                event = ImagesRejected(cause, note.series, self._quiet_s, notice)
+                self._reject(each, replace(note.rejection, patient=patient), event, path, priority)
+
+    def _reject(
+        self, key: str, rejection: Rejection, event: ImagesRejected, path: Path, priority: Priority
+    ) -> None:
+        with self._spool.staged([dump_rejection(rejection)]) as staged:
+            self._studies.enter(key, event, priority)
+            place(staged, path)
         sync(path.parent)
 
     def _write_notice(self, study: Study, note: Note) -> str | None:
-        """After retention, only the note itself says in whose record the results are."""
+        """After retention, only the note itself can say in whose record the results are."""
         if not study.revision or not study.results or study.results_folder:
             return None
-        notice = make_withdrawn(note.header, study.revision, note.cause)
+        is_other_patient = study.patient and study.patient.differs_from(note.rejection.patient)
+        if is_other_patient or note.study_uid != note.header.StudyInstanceUID:
+            return None
+        notice = make_withdrawn(note.header, study.revision, note.rejection.cause)
         return self._spool.save(notice, self._spool.new_results(study.key) / WITHDRAWN.file())
 
 

@@ -5,7 +5,8 @@ import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 
-from prostate_node.dicom_node.lifecycle import MovedToOtherStudy, Study
+from prostate_node.dicom_node.duties.intake import Intake
+from prostate_node.dicom_node.lifecycle import Study
 from prostate_node.dicom_node.network.connect import connect
 from prostate_node.dicom_node.network.queries import find_contents
 from prostate_node.dicom_node.network.remote import Failure
@@ -23,37 +24,35 @@ class MergeWatcher:
     may be deleted later, archives are asked again for as long as the study is kept.
     """
 
-    def __init__(self, store: Store, settings: Callable[[], Settings]) -> None:
-        self._store, self._settings = store, settings
-        self._pauses: dict[str, tuple[float, float]] = {}
+    def __init__(self, store: Store, intake: Intake, settings: Callable[[], Settings]) -> None:
+        self._store, self._intake, self._settings = store, intake, settings
+        self._pauses: dict[tuple[str, str | None], tuple[float, float]] = {}
 
     def run(self) -> None:
-        copied = self._store.studies.copied()
-        self._pauses = {s.key: self._pauses.get(s.key, (0, FIRST_PAUSE_S)) for s in copied}
-        for study in copied:
-            until, pause_s = self._pauses[study.key]
+        copied = {(study.key, study.copied_to): study for study in self._store.studies.copied()}
+        self._pauses = {pair: self._pauses.get(pair, (0, FIRST_PAUSE_S)) for pair in copied}
+        for pair, study in copied.items():
+            until, pause_s = self._pauses[pair]
             if time.monotonic() >= until:
-                self._pauses[study.key] = (
-                    time.monotonic() + pause_s,
-                    min(2 * pause_s, LONGEST_PAUSE_S),
-                )
-                if self._has_moved(study):
-                    self._store.studies.apply(study.key, MovedToOtherStudy())
-                    self._store.audit.record("moved", study=study.key, to=study.copied_to)
+                self._pauses[pair] = time.monotonic() + pause_s, min(2 * pause_s, LONGEST_PAUSE_S)
+                if copy := self._moved_to(study):
+                    self._intake.reject_as_moved(study)
+                    self._store.audit.record("moved", study=study.key, to=copy.key)
 
-    def _has_moved(self, study: Study) -> bool:
-        copy, settings = self._store.studies.get(str(study.copied_to)), self._settings()
-        old_uid, new_uid = self._uid_of(study), self._uid_of(copy)
-        if not (old_uid and new_uid):
-            return False
-        # Only the archive that sent both can tell: a research archive never had the original.
-        senders = set(study.senders) & set(copy.senders)
+    def _moved_to(self, study: Study) -> Study | None:
+        """Only an archive that sent both can tell: a research archive never had the original."""
+        settings, copies = self._settings(), self._store.studies.copies_of(study)
         peers: list[Peer] = [*settings.sources, *settings.destinations]
-        for peer in (peer for peer in peers if (peer.ae_title or peer.name) in senders):
-            with suppress(Failure), closing(connect(peer, settings)) as remote:
-                is_gone = not find_contents(remote, old_uid).series
-                return is_gone and bool(find_contents(remote, new_uid).series)
-        return False
+        for peer in peers:
+            title = peer.ae_title or peer.name
+            if title in study.senders and (study_uid := self._uid_of(study)):
+                with suppress(Failure), closing(connect(peer, settings)) as remote:
+                    if find_contents(remote, study_uid).series:
+                        return None
+                    for copy in (copy for copy in copies if title in copy.senders):
+                        if (uid := self._uid_of(copy)) and find_contents(remote, uid).series:
+                            return copy
+        return None
 
     def _uid_of(self, study: Study) -> str | None:
         folder = self._store.spool.results(study.results_folder)

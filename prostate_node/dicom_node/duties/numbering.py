@@ -5,12 +5,15 @@ A node that has been restored from a backup does not remember the revisions that
 
 from collections.abc import Sequence
 
-from prostate_node.dicom_node.lifecycle import CancelDelivery, RevisionTaken, Study
-from prostate_node.dicom_node.network.queries import find_revisions
+from prostate_node.dicom_node.lifecycle import RevisionTaken, Study
+from prostate_node.dicom_node.network.queries import find_headers, find_revisions
 from prostate_node.dicom_node.network.remote import Failure, Remote
+from prostate_node.dicom_node.patients import Patient
 from prostate_node.dicom_node.settings import Route
 from prostate_node.dicom_node.state.store import Store
 from prostate_node.dicom_node.state.tables import OutboxRow
+from prostate_node.pipeline.dicom.headers import read_identity
+from prostate_node.pipeline.dicom.tags import Tags
 from prostate_node.reporting.revision import Revision, revision_in
 
 # No study has had this many revisions since a backup.
@@ -23,7 +26,7 @@ class Numbering:
         self._began_at = store.database.now()
 
     def renumbers(self, batch: Sequence[OutboxRow], study_uid: str) -> bool:
-        """Returns True if the study will be issued again, so that the batch is not to be sent."""
+        """Returns True if the batch is not to be sent, as the study will be issued again."""
         study, name = self._store.studies.get(batch[0].study), self._route.name
         folder = self._store.spool.results(study.results_folder)
         ours = revision_in(folder) if folder else None
@@ -36,8 +39,21 @@ class Numbering:
         # What was undelivered in the backup, and has been delivered since, is no news.
         if len(others) < len(held) and (study.settled_at or 0) < self._began_at:
             return False
-        event = RevisionTaken(name, ours.number, highest)
-        return CancelDelivery(name) in self._store.studies.apply(study.key, event)[1]
+        event = RevisionTaken(name, ours.number, highest, self._later_patient(study, study_uid))
+        return bool(self._store.studies.apply(study.key, event)[1])
+
+    def _later_patient(self, study: Study, study_uid: str) -> Patient | None:
+        """The study may have been moved to another patient since the backup."""
+        if not study.patient or study.changed_at >= self._began_at:
+            return None  # Its images are newer than anything that the node has forgotten.
+        try:
+            headers = find_headers(self._remote, study_uid)
+        except Failure:
+            return None
+        # Some archives keep a study for each patient. The one that has the images then counts.
+        with_images = [each for each in headers if "MR" in (each.get("ModalitiesInStudy") or "")]
+        patients = (Patient.of(study_uid, read_identity(Tags(h))) for h in with_images or headers)
+        return next(filter(study.patient.differs_from, patients), None)
 
     def _is_first_try(self, study: Study, batch: Sequence[OutboxRow]) -> bool:
         rows = [

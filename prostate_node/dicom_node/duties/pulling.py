@@ -16,7 +16,12 @@ from prostate_node.dicom_node.lifecycle import (
     SenderFinished,
     State,
 )
-from prostate_node.dicom_node.network.queries import Found, find_between, find_contents, find_header
+from prostate_node.dicom_node.network.queries import (
+    Found,
+    find_between,
+    find_contents,
+    find_headers,
+)
 from prostate_node.dicom_node.network.received import Keep
 from prostate_node.dicom_node.network.remote import ClassRefused, Failure, Remote, Unreachable
 from prostate_node.dicom_node.settings import Source
@@ -144,10 +149,10 @@ class Puller:
         if study.state != State.PULLING or study.results:
             return None
         try:
-            found = find_header(self._remote, pull.study_uid)
+            found = find_headers(self._remote, pull.study_uid)
         except Failure:
             return None
-        header = copy_header(found) if found else None
+        header = copy_header(found[0]) if len(found) == 1 else None
         if not (header and (header.PatientID or header.PatientName)):
             return None
         description = Found(pull.study_uid, "", header.get("StudyDescription", ""))

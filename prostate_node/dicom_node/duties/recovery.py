@@ -18,19 +18,23 @@ from prostate_node.dicom_node.lifecycle import (
     Priority,
 )
 from prostate_node.dicom_node.network.received import Received, Refused, describe
+from prostate_node.dicom_node.rejections import load_rejection
 from prostate_node.dicom_node.state.spool import Spool, sync
 from prostate_node.dicom_node.state.store import Store
-from prostate_node.reporting.names import RECORD, dicom_files, is_withdrawal
+from prostate_node.pipeline.dicom.files import read_dataset
+from prostate_node.reporting.causes import Cause
+from prostate_node.reporting.names import RECORD, WITHDRAWN, dicom_files, is_withdrawal
+from prostate_node.reporting.notices import make_withdrawn
 from prostate_node.reporting.revision import revision_in
 
 log = logging.getLogger(__name__)
 
-WITHDRAWN = "Its results have been withdrawn."
+IS_WITHDRAWN = "Its results have been withdrawn."
 
 
 def recover(store: Store) -> None:
     _notice_restore(store)
-    for study in store.studies.settled_between(0, 0):  # Their deletion was cut short.
+    for study in store.studies.settled_before(0):  # Their deletion was cut short.
         delete_study(store, threading.Lock(), study.key, Expired(0, awaits_delivery=False))
     for study in store.studies.with_unread_patient():
         if image := _latest_image(store.spool, study.key):
@@ -81,7 +85,9 @@ def _adopt(store: Store, key: str, senders: list[str]) -> None:
     issued = {folder: revision.number for folder in folders if (revision := revision_in(folder))}
     if issued:
         latest = max(issued, key=lambda folder: _written_at(folder / RECORD))
-        found = _with_results(replace(found, revision=max(issued.values())), latest, spool)
+        found = replace(found, revision=max(issued.values()))
+        found = replace(found, notices=_notices(found, key, latest, spool))
+        found = _with_results(found, latest, spool)
     store.studies.enter(key, found, Priority.OLD, uid_hash)
 
 
@@ -97,10 +103,27 @@ def _with_results(found: FoundOnDisk, folder: Path, spool: Spool) -> FoundOnDisk
     if analysed_at < found.written_at:
         return found
     if is_withdrawn:
-        return replace(found, written_at=analysed_at, latest=NothingToAnalyse(WITHDRAWN))
+        return replace(found, written_at=analysed_at, latest=NothingToAnalyse(IS_WITHDRAWN))
     results = Results(record["outcome"], record["reason"], spool.relative(folder))
     latest = Analysed(results, tuple(map(spool.relative, files)), record["revision"])
     return replace(found, written_at=analysed_at, latest=latest)
+
+
+def _notices(found: FoundOnDisk, key: str, latest: Path, spool: Spool) -> tuple[str, ...]:
+    """Those that had been written, and one that may have been about to be."""
+    result = dicom_files(latest)[0]
+    since = [file for file in spool.rejections(key) if _written_at(file) > _written_at(result)]
+    causes = [load_rejection(file).cause for file in since]
+    owner = _describe(result)
+    if owner and found.patient and owner.patient.differs_from(found.patient):
+        causes.append(Cause.PATIENT_CHANGED)
+    if owner and causes and not any(map(is_withdrawal, latest.iterdir())):
+        notice = make_withdrawn(read_dataset(result), found.revision, causes[-1])
+        spool.save(notice, latest / WITHDRAWN.file())
+    files = (
+        file for folder in spool.all_results(key) for file in folder.glob(f"{WITHDRAWN.stem}*")
+    )
+    return tuple(map(spool.relative, files))
 
 
 def _latest_image(spool: Spool, key: str) -> Received | None:

@@ -22,10 +22,13 @@ def sweep_every_s(settings: RetentionSettings) -> float:
     return min(max(settings.days * DAY_S / 10, 1), 3600)
 
 
-def sweep(settings: RetentionSettings, store: Store, filing: threading.Lock) -> None:
+def sweep(
+    settings: RetentionSettings, store: Store, filing: threading.Lock, clock_ahead_s: float = 0
+) -> None:
+    """`clock_ahead_s` has not really passed. The studies' times allow for that already."""
     age_s = settings.days * DAY_S
     deleted = kept = 0
-    for study in store.studies.settled_between(0, max(store.database.now() - age_s, 0)):
+    for study in store.studies.settled_before(max(store.database.now() - age_s, 0)):
         expiry = Expired(age_s, awaits_delivery=store.outbox.has_work_for(study.key))
         deleted += delete_study(store, filing, study.key, expiry)
         kept += expiry.awaits_delivery and study.state in OUTCOMES
@@ -34,7 +37,7 @@ def sweep(settings: RetentionSettings, store: Store, filing: threading.Lock) -> 
     if kept:
         awaited = ", ".join(store.outbox.undelivered())
         log.warning("%d studies are kept past their time, as results await %s", kept, awaited)
-    store.audit.delete_older(settings.audit_days * DAY_S)
+    store.audit.delete_older(settings.audit_days * DAY_S + max(clock_ahead_s, 0))
 
 
 def delete_study(

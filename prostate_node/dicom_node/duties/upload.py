@@ -3,6 +3,7 @@
 import hashlib
 import threading
 from dataclasses import dataclass, field, replace
+from lzma import LZMAError
 from pathlib import Path
 from zipfile import BadZipFile
 from zlib import error as BadDeflate
@@ -40,7 +41,7 @@ def take_zip(archive: Path, store: Store, limits: Limits, filing: threading.Lock
         studies = _unpack(archive, limits, store.spool)
     except Refused as refusal:
         raise UsageError(f"An image was refused: {refusal}.") from refusal
-    except (BadZipFile, BadDeflate, EOFError, NotImplementedError) as error:
+    except (BadZipFile, BadDeflate, LZMAError, EOFError, NotImplementedError) as error:
         raise UsageError("The zip is damaged, or packed in an unknown way.") from error
     except OSError as error:
         raise UsageError(f"The zip could not be unpacked: {error.strerror or error}.") from error

@@ -29,6 +29,7 @@ HEADER_KEYS = (
     "IssuerOfPatientID",
     "PatientBirthDate",
     "PatientSex",
+    "ModalitiesInStudy",
 )
 
 
@@ -99,10 +100,10 @@ def find_contents(remote: Remote, study_uid: str) -> Contents:
     return Contents(series)
 
 
-def find_header(remote: Remote, study_uid: str) -> Dataset | None:
-    """The attributes of a study and its patient."""
+def find_headers(remote: Remote, study_uid: str) -> list[Dataset]:
+    """The attributes of a study and its patient, once for each patient that has it."""
     matches = remote.find_studies({"StudyInstanceUID": study_uid}, SUSPICIOUSLY_MANY, HEADER_KEYS)
-    return next((m for m in matches if _text(m, "StudyInstanceUID") == study_uid), None)
+    return [match for match in matches if _text(match, "StudyInstanceUID") == study_uid]
 
 
 def find_revisions(remote: Remote, study_uid: str) -> dict[str, int]:

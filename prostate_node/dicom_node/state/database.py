@@ -14,7 +14,7 @@ from sqlalchemy import URL, Connection, Engine, create_engine, event, insert, ma
 from sqlalchemy.exc import ArgumentError, DatabaseError
 from sqlalchemy.orm import sessionmaker
 
-from prostate_node.dicom_node.state.spool import sync
+from prostate_node.dicom_node.state.spool import Spool, sync
 from prostate_node.dicom_node.state.sqlite_files import inode_of, why_damaged
 from prostate_node.dicom_node.state.tables import (
     CredentialRow,
@@ -69,7 +69,7 @@ class Database:
 
     def fault(self) -> str | None:
         """For SQLite this reads the whole file, as damage shows only where it is read."""
-        if not self.is_shared and inode_of(self._file) != self._inode:
+        if not self.is_shared and (inode_of(self._file) != self._inode or _is_empty(self._file)):
             return LOST
         if not self.is_shared and (why := why_damaged(self._file)):
             return DAMAGED.format(why)
@@ -132,6 +132,20 @@ class Database:
 def check_file(data_dir: Path) -> None:
     if (file := data_dir / "node.db").exists() and (why := why_damaged(file)):
         raise UsageError(DAMAGED.format(why))
+
+
+def check_not_lost(data_dir: Path) -> None:
+    """Only the node may make the file anew, as only it then rebuilds the contents."""
+    if (data_dir / "folder.id").exists():
+        raise UsageError(f"{data_dir} goes with PostgreSQL: set database_url.")
+    if _is_empty(data_dir / "node.db") and (
+        Spool(data_dir).studies() or Spool(data_dir).is_owned()
+    ):
+        raise UsageError(LOST)
+
+
+def _is_empty(file: Path) -> bool:
+    return not (file.exists() and file.stat().st_size)
 
 
 def migrate(connection: Connection, revision: str = "head") -> None:

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from prostate_node.dicom_node.state.database import Database
 from prostate_node.dicom_node.state.tables import FactRow
 
-Name = Literal["start mark", "restores", "absent destinations"]
+Name = Literal["start mark", "restores"]
 
 
 class Facts:

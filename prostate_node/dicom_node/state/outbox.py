@@ -7,9 +7,9 @@ from sqlalchemy import ColumnElement, delete, exists, func, select, update
 from sqlalchemy.orm import Session
 
 from prostate_node.dicom_node.lifecycle import UPLOAD, Deliver, Study
-from prostate_node.dicom_node.settings import Route
+from prostate_node.dicom_node.settings import Policy, Route
 from prostate_node.dicom_node.state.database import Database
-from prostate_node.dicom_node.state.tables import Held, OutboxRow, StudyRow
+from prostate_node.dicom_node.state.tables import SET_ASIDE, Held, OutboxRow, StudyRow
 from prostate_node.reporting.causes import Cause
 
 # Some archives commit only after a nightly backup. Past this, the files are sent again.
@@ -22,18 +22,36 @@ _STANDS = OutboxRow.to_withdraw.is_(None) | (OutboxRow.to_withdraw == Cause.REPL
 
 
 def fill_outbox(
-    session: Session, study: Study, delivery: Deliver, routes: Sequence[Route], now: float
+    session: Session, study: Study, delivery: Deliver, policy: Policy, now: float
 ) -> None:
     """Whoever has one revision gets the next."""
-    for route in routes:
+    for route in policy.routes:
         if delivery.destination not in (None, route.name):
             continue
-        held = set(session.scalars(select(OutboxRow.revision).where(*_own(study.key, route.name))))
-        is_asked_for = delivery.destination and not delivery.only_if_missed
-        is_routed = is_asked_for or held or route.serves(study.senders)
-        is_news = not (delivery.only_if_missed and delivery.revision in held)
+        own = (*_own(study.key, route.name), ~SET_ASIDE)
+        given = set(session.scalars(select(OutboxRow.revision).where(*own)))
+        is_routed = delivery.destination or given or route.serves(study.senders)
+        is_news = not (delivery.only_if_missed and delivery.revision in given)
         if is_routed and is_news and not _has_rival(session, study, route):
             _add(session, study, delivery, route, now)
+    if delivery.revision and not (delivery.destination or delivery.only_if_missed):
+        _set_aside(session, study, delivery, policy.former_routes)
+
+
+def _set_aside(session: Session, study: Study, delivery: Deliver, former: Sequence[Route]) -> None:
+    of_study = OutboxRow.study == study.key
+    session.execute(delete(OutboxRow).where(of_study, SET_ASIDE))
+    queued = session.execute(select(OutboxRow.destination, OutboxRow.file).where(of_study)).all()
+    missed = {
+        (route.name, file): None
+        for route in former
+        if route.serves(study.senders)
+        for file in filter(route.wants, delivery.files)
+    }
+    for destination, file in queued:
+        missed.pop((destination, file), None)
+    row = {"study": study.key, "revision": delivery.revision, "priority": study.priority}
+    session.add_all(OutboxRow(destination=name, file=file, **row) for name, file in missed)
 
 
 def cancel_delivery(session: Session, study: Study, destination: str) -> None:
@@ -41,7 +59,8 @@ def cancel_delivery(session: Session, study: Study, destination: str) -> None:
 
 
 def flag_for_withdrawal(session: Session, study: Study, cause: Cause) -> None:
-    """No row is deleted here, as its file may be on its way. The sender does that."""
+    """What is due may be on its way, so only its destination's own sender drops it."""
+    session.execute(delete(OutboxRow).where(OutboxRow.study == study.key, SET_ASIDE))
     results = update(OutboxRow).where(OutboxRow.study == study.key, OutboxRow.revision > 0)
     session.execute(results.where(_STANDS).values(to_withdraw=cause))
 
@@ -83,7 +102,7 @@ def _add(session: Session, study: Study, delivery: Deliver, route: Route, now: f
     own, revision = _own(study.key, route.name), delivery.revision
     if route.withdraw:
         replaced = update(OutboxRow).where(*own, OutboxRow.revision.between(1, revision - 1))
-        session.execute(replaced.where(_STANDS).values(to_withdraw=Cause.REPLACED))
+        session.execute(replaced.where(_STANDS, ~SET_ASIDE).values(to_withdraw=Cause.REPLACED))
     held = {}
     if revision:  # Rows for the same objects give way, so that each is counted and sent once.
         names = {PurePath(file).name for file in files}
@@ -118,7 +137,7 @@ class Outbox:
         self._session, self._now = database.session, database.now
 
     def of(self, *studies: str) -> Sequence[OutboxRow]:
-        return self._where(OutboxRow.study.in_(studies))
+        return self._where(OutboxRow.study.in_(studies), ~SET_ASIDE)
 
     def has_rival(self, study: Study, route: Route) -> bool:
         with self._session() as session:
@@ -145,9 +164,22 @@ class Outbox:
             session.execute(update(OutboxRow).where(own).values(to_withdraw=None))
             return _stop_sending(session, own)
 
-    def drop(self, row: OutboxRow) -> None:
+    def set_aside(self, row: OutboxRow) -> None:
         with self._session() as session:
+            is_plain = OutboxRow.to_withdraw.is_(None) & (OutboxRow.held != Held.YES)
+            aside = update(OutboxRow).values(due_at=None, held=Held.NO, error=None)
+            session.execute(aside.where(_is(row), is_plain))
             _stop_sending(session, _is(row))
+
+    def take_up(self, route: Route) -> None:
+        """Make due again what was set aside, as far as this route wants it."""
+        aside = select(OutboxRow, StudyRow.senders).join(StudyRow).where(SET_ASIDE)
+        with self._session() as session:
+            for row, senders in session.execute(
+                aside.where(OutboxRow.destination == route.name)
+            ).all():
+                if route.wants(row.file) and route.serves(senders):
+                    row.due_at = self._now()
 
     def next_batch(self, destination: str) -> Sequence[OutboxRow]:
         """The due files of the most urgent study. What has been refused before goes last."""

@@ -44,13 +44,15 @@ from prostate_node.dicom_node.lifecycle import (
 )
 from prostate_node.dicom_node.state import outbox, tallies
 from prostate_node.dicom_node.state.database import Database
-from prostate_node.dicom_node.state.policies import current_routes
+from prostate_node.dicom_node.state.policies import read_policy
 from prostate_node.dicom_node.state.pulls import add_pull
 from prostate_node.dicom_node.state.tables import EventRow, OutboxRow, PullRow, StudyRow
 from prostate_node.dicom_node.state.timeline import log_line
 from prostate_node.pipeline.errors import UsageError
 from prostate_node.pipeline.keys import key_of
 
+# Only a test has more copies of one examination than this.
+MOST_COPIES = 10
 _FIELDS = [field.name for field in fields(Study)]
 _STUDIES = select(*(getattr(StudyRow, name) for name in _FIELDS))
 _READ = _STUDIES.add_columns(StudyRow.version).where(StudyRow.key == bindparam("study"))
@@ -155,18 +157,23 @@ class StudyRepository:
         with self._session() as session:
             return session.scalar(backlog) or 0
 
-    def with_times_ahead(self) -> Sequence[Study]:
-        return self._where(_IS_DUE_SOMETIME | _HAS_JOB | (StudyRow.settled_at > self._now()))
+    def unfinished(self) -> Sequence[Study]:
+        return self._where(_IS_DUE_SOMETIME | _HAS_JOB)
 
-    def settled_between(self, earliest: float, latest: float) -> Sequence[Study]:
-        return self._where(StudyRow.settled_at.between(earliest, latest))
+    def settled_before(self, latest: float) -> Sequence[Study]:
+        """Those that still have files."""
+        return self._where(StudyRow.settled_at <= latest)
 
     def with_unread_patient(self) -> Sequence[Study]:
         return self._where(StudyRow.images > 0, StudyRow.patient.is_(None))
 
-    def with_t2(self, t2_hash: str, limit: int) -> Sequence[Study]:
-        same = _STUDIES.where(StudyRow.t2_hash == t2_hash, ~StudyRow.purged)
-        return self._all(same.order_by(StudyRow.changed_at.desc()).limit(limit))
+    def copies_of(self, study: Study) -> Sequence[Study]:
+        """The latest studies of other patients that have the same T2."""
+        if not study.t2_hash:
+            return []
+        same = _STUDIES.where(StudyRow.t2_hash == study.t2_hash, ~StudyRow.purged)
+        latest = self._all(same.order_by(StudyRow.changed_at.desc()).limit(MOST_COPIES))
+        return [other for other in latest if _patient_shown(other) != _patient_shown(study)]
 
     def copied(self) -> Sequence[Study]:
         return self._where(StudyRow.copied_to > "")
@@ -248,8 +255,8 @@ def _store_effect(session: Session, study: Study, effect: Effect, now: float) ->
     match effect:
         case Fetch():
             add_pull(session, study.key, effect.request, now)
-        case Deliver():
-            outbox.fill_outbox(session, study, effect, current_routes(session), now)
+        case Deliver() if effect.files and (policy := read_policy(session)):
+            outbox.fill_outbox(session, study, effect, policy, now)
         case CancelDelivery():
             outbox.cancel_delivery(session, study, effect.destination)
         case Withdraw():
@@ -262,6 +269,11 @@ def _store_effect(session: Session, study: Study, effect: Effect, now: float) ->
         case Count():
             tallies.add_to_tallies(session, tallies.OUTCOMES, {effect.outcome: 1})
             tallies.add_to_tallies(session, tallies.STAGES, effect.stage_seconds)
+
+
+def _patient_shown(study: Study) -> list[str]:
+    identity = study.identity or {}
+    return [identity.get(name, "").casefold() for name in ("patient_id", "patient_name")]
 
 
 def _words(texts: Iterable[str]) -> str:

@@ -100,7 +100,7 @@ class OutboxRow(Base):
     priority: Mapped[int] = mapped_column(server_default="1")
     attempts: Mapped[int] = mapped_column(default=0)
     due_at: Mapped[float | None]
-    """When to try next; null once delivered."""
+    """When to try next; null once delivered, or while it is `SET_ASIDE`."""
     error: Mapped[str | None]
     held: Mapped[Held] = mapped_column(_as_text(Held), server_default=Held.NO.value)
     revision: Mapped[int] = mapped_column(server_default="1")
@@ -110,6 +110,10 @@ class OutboxRow(Base):
     transaction_uid: Mapped[str | None] = mapped_column(index=True)
     """Of the storage commitment that it awaits."""
     instance_uid: Mapped[str | None]
+
+
+SET_ASIDE = OutboxRow.due_at.is_(None) & (OutboxRow.held == Held.NO)
+"""Its destination has stopped wanting it. It is sent if that changes, and holds up no deletion."""
 
 
 class PullRow(Base):

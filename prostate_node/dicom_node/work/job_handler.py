@@ -26,6 +26,7 @@ from prostate_node.dicom_node.work.standing_images import (
     all_came_before,
     split_by_patient,
     without_rejected,
+    without_replaced_series,
 )
 from prostate_node.pipeline.choice import AUTOMATIC
 from prostate_node.pipeline.completeness import Completeness
@@ -42,8 +43,9 @@ from prostate_node.pipeline.models.bundle import Bundle
 NOTICE_SAMPLE = 20
 READ_AHEAD_S = 0.3
 NO_IMAGES = "The study has no MR images."
-ALL_REJECTED = "The PACS has rejected all the images of this study."
-OTHER_PATIENT = "The images of this study disagree on the patient."
+ALL_REJECTED = "The PACS has rejected all the images of this study, or moved them."
+OTHER_PATIENT = "The study now belongs to another patient, whose images have not come."
+MIXED = "The images of this study disagree on the patient."
 TOO_FEW = (
     "Images have come since this study was deleted here. They have not been analysed, as they "
     "are too few to replace the earlier results. Send the whole study to have it analysed again."
@@ -80,11 +82,15 @@ class JobHandler:
                 NO_IMAGES
             )
 
+        own, others = split_by_patient(headers, request.patient)
+        if not own:
+            return NothingToAnalyse(OTHER_PATIENT)
+
         reported = request.earlier.fingerprint if request.earlier else None
         is_resend_after_deletion = bool(reported and request.earlier and not request.earlier.folder)
         if is_resend_after_deletion and not _has_cited_series(headers, request):
             request = replace(request, choice=AUTOMATIC)  # It was made for other images.
-        selection = self._select_for_patient(headers, request)
+        selection = self._select_for_patient(own, others, request)
         self._write_series_table(selection, request.study)
         arrival, exam = judge_arrival(selection), selection.exam
 
@@ -101,18 +107,19 @@ class JobHandler:
             selection, request, reported, started
         )
 
-    def _select_for_patient(self, headers: list[Header], request: Request) -> Selection:
+    def _select_for_patient(
+        self, own: list[Header], others: list[Header], request: Request
+    ) -> Selection:
         """A study that was sent again for another patient, under new UIDs, leaves old images."""
-        own, others = split_by_patient(headers, request.patient) if request.patient else ([], [])
-        if own and others and all_came_before(others, own):
-            corrected = self._select(own, request)
-            is_whole = judge_arrival(corrected).completeness > Completeness.LACKING
-            if is_whole and _is_same_examination(corrected, self._select(others, request)):
-                return corrected
-        selection = self._select(headers, request)
-        if others and selection.exam:  # The image that named the patient did not reach the disk.
-            return replace(selection, exam=None, why_not=OTHER_PATIENT)
-        return selection
+        selection = self._select(without_replaced_series(own), request)
+        if not others:
+            return selection
+        is_whole = judge_arrival(selection).completeness > Completeness.LACKING
+        is_corrected = is_whole and all_came_before(others, own)
+        if is_corrected and _is_same_examination(selection, self._select(others, request)):
+            return selection
+        mixed = self._select(own + others, request)
+        return replace(mixed, exam=None, why_not=MIXED) if mixed.exam else mixed
 
     def _select(self, headers: Sequence[Header], request: Request) -> Selection:
         chosen = {role: n for role, n in asdict(request.choice).items() if n is not None}
@@ -139,7 +146,7 @@ class JobHandler:
         headers = list(
             islice(self._headers.read(self._spool.image_folder(request.study)), NOTICE_SAMPLE)
         )
-        own = split_by_patient(headers, request.patient)[0] if request.patient else headers
+        own, _ = split_by_patient(headers, request.patient)
         if not own:
             return Analysed(Results("failed", request.give_up, choice=request.choice))
         nothing = Selection(
@@ -153,13 +160,13 @@ class JobHandler:
 
     def _analysed(self, result: Result, results: Results, used: Sequence[Scan]) -> Analysed:
         make_durable(result.folder)
+        series = {key_of(frame.series.uid) for scan in used for frame in scan.frames}
         files = tuple(map(self._spool.relative, result.dicom_files))
         analysis_s, total_s = (result.record["timings_s"][stage] for stage in ("analysis", "total"))
         return Analysed(
-            results,
+            replace(results, series=tuple(sorted(series))),
             files,
             revision=result.record["revision"] if files else 0,
-            series=tuple({key_of(frame.series.uid) for scan in used for frame in scan.frames}),
             t2_hash=pixel_hash(used[0]) if used else None,
             stage_seconds={"analysis": analysis_s, "writing": total_s - analysis_s},
         )

@@ -31,8 +31,6 @@ from prostate_node.reporting.order import Order
 BEATS_A_LIFE = 6
 # What a header may take to read on a slow machine, and the silence that counts as a pause.
 HEADER_S, PAUSE_S = 0.003, 1
-# Only a test has more copies of one examination than this.
-MOST_COPIES = 10
 
 
 @contextmanager
@@ -108,8 +106,11 @@ class Worker:
         for effect in effects:
             if isinstance(effect, DeleteResults):
                 shutil.rmtree(self._spool.root / effect.folder, ignore_errors=True)
-        if isinstance(result, Analysed):
-            self._look_for_originals(study)
+        if isinstance(result, Analysed) and not study.is_upload:
+            # A PACS that merges a study into another patient may give it new UIDs throughout.
+            for other in self._studies.copies_of(study):
+                if other.key != study.copied_to:
+                    self._studies.apply(other.key, CopyFound(study.key))
 
     def _request(self, study: Study, policy: Policy) -> Request:
         waits_s = [
@@ -118,7 +119,7 @@ class Worker:
         ]
         order = Order(
             psa_ng_ml=study.psa_ng_ml,
-            also=tuple({kind for route in policy.routes for kind in route.results}),
+            also=tuple({kind for route in policy.every_route for kind in route.results}),
             earlier=self._spool.results(study.results_folder),
             last_sent=study.revision,
         )
@@ -136,16 +137,3 @@ class Worker:
             t2_hash=study.t2_hash,
             give_up=study.reason if study.crashes >= TRIES else None,
         )
-
-    def _look_for_originals(self, study: Study) -> None:
-        """A PACS that merges a study into another patient may give it new UIDs throughout."""
-        if study.is_upload or not study.t2_hash:
-            return
-        for other in self._studies.with_t2(study.t2_hash, MOST_COPIES):
-            if _patient_shown(other) != _patient_shown(study) and other.key != study.copied_to:
-                self._studies.apply(other.key, CopyFound(study.key))
-
-
-def _patient_shown(study: Study) -> list[str]:
-    identity = study.identity or {}
-    return [identity.get(name, "").casefold() for name in ("patient_id", "patient_name")]

@@ -50,7 +50,7 @@ def serve(store, listen, tmp_path, cleanup):
     def start(more=""):
         (file := tmp_path / "node.toml").write_text(SETTINGS + more)
         live = LiveSettings(load_settings(file), file)
-        intake = Intake(live.current, store.spool, store.studies)
+        intake = Intake(live.current, store)
         node = Node(live, store, intake, listen(), Health(store, intake))
         url = cleanup.enter_context(serving_console(node))
         password = (store.spool.root / "first-password.txt").read_text()

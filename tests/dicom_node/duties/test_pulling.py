@@ -65,7 +65,7 @@ def port(pacs, listen):
 @pytest.fixture
 def puller(store, configure, port):
     def new(peer):
-        source, keep = Source(**peer), Intake(configure(), store.spool, store.studies).keep
+        source, keep = Source(**peer), Intake(configure(), store).keep
         return pulling.Puller(source, connect(source, configure()), store, keep, pushed=set)
 
     return new

@@ -1,5 +1,6 @@
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 from sqlalchemy import event
@@ -10,6 +11,7 @@ from prostate_node.dicom_node.lifecycle import (
     DeleteImages,
     DeleteResults,
     ImageArrived,
+    ImagesRejected,
     JobEnded,
     Priority,
     RunRequested,
@@ -19,6 +21,7 @@ from prostate_node.dicom_node.lifecycle import (
 from prostate_node.dicom_node.settings import Route
 from prostate_node.dicom_node.state.store import Store
 from prostate_node.pipeline.choice import AUTOMATIC, SeriesChoice
+from prostate_node.reporting.causes import Cause
 from tests.support.lives import (
     OTHER_PATIENT,
     PATIENT,
@@ -226,6 +229,19 @@ def test_results_that_are_due_a_second_time_are_still_withdrawn(store, outbox):
     arrive(store, patient=OTHER_PATIENT)
     outbox.drop_untrue("x")
     assert files(outbox.to_withdraw("x")) == FILES
+
+
+@pytest.mark.parametrize(
+    ("cause", "stands"), [(Cause.POOR_IMAGES, True), (Cause.WRONG_PATIENT, False)]
+)
+def test_a_series_that_only_a_replaced_revision_used_matters_if_it_is_another_patients(
+    cause, stands, store
+):
+    for revision, series in enumerate(["first", "second"], 1):
+        result = analysed(*FILES, revision=revision)
+        run_again(store, replace(result, results=replace(result.results, series=(series,))))
+    study, _ = store.studies.apply("a", ImagesRejected(cause, frozenset(["first"]), 30))
+    assert bool(study.results) == stands
 
 
 def test_a_psa_and_a_choice_of_series_outlast_each_other(store):
