@@ -243,14 +243,18 @@ def test_after_retention_no_notice_is_filed_under_a_patient_who_had_no_results(n
     assert (held(pacs), "by hand" in node.study.warning) == ([("PHANTOM", "report")], True)
 
 
-def test_a_note_under_a_study_uid_of_its_own_withdraws_an_upload_that_was_sent(start, pacs, images):
+@pytest.mark.parametrize("correction", ["a note under a study UID of its own", "another patient"])
+def test_an_upload_that_was_sent_is_withdrawn_like_any_study(correction, start, pacs, images):
     node = start(pacs.as_peer())
     (key,) = node.upload(images)
     node.settle()
     node.admin.resend(key, node.settings.destinations[0])
     node.settle()
-    node.send(change([rejection_note(images)], StudyInstanceUID=generate_uid()))
-    node.settle()
+    if correction == "another patient":
+        node.send(change(images[:1], **ANOTHER))
+    else:
+        node.send(change([rejection_note(images)], StudyInstanceUID=generate_uid()))
+    node.deliver()
     assert held(pacs) == [("PHANTOM", "WITHDRAWN"), ("PHANTOM", "report")]
 
 

@@ -77,12 +77,21 @@ class Intake:
                 most_images=self._limits.study_images,
             )
             # The row comes first, so that a crash leaves no file that retention knows nothing of.
-            _, effects = self._studies.enter(image.study, arrival, priority)
+            study, effects = self._studies.enter(image.study, arrival, priority)
             if DeleteImages() in effects:
                 with self._spool.scratch() as scratch:
                     self._spool.discard(image.study, scratch, ["images"])
             place(staged, path)
         sync(path.parent)
+        if study.images == 1:
+            for upload in self._sent_uploads(study.uid_hash):
+                if upload.patient and upload.patient.differs_from(image.patient):
+                    self.reject_as_moved(upload)
+
+    def _sent_uploads(self, uid_hash: str) -> list[Study]:
+        """Once an upload's results are in a PACS, they must be withdrawn like any others."""
+        twins = self._studies.with_uid(uid_hash)
+        return [twin for twin in twins if twin.key != uid_hash and self._outbox.of(twin.key)]
 
     def reject_as_moved(self, study: Study) -> None:
         """Unless it has changed since it was read."""
@@ -96,10 +105,7 @@ class Intake:
     def _keep_note(self, note: Note, note_uid: str, priority: Priority) -> None:
         key, cause = key_of(note.study_uid), note.rejection.cause
         with self.filing:
-            twins = self._studies.with_uid(key)
-            # Once an upload's results are in a PACS, they must be withdrawn like any others.
-            studies: dict[str, Study | None] = {key: None}
-            studies |= {s.key: s for s in twins if s.key == key or self._outbox.of(s.key)}
+            studies = {key: self._studies.find(key)} | {s.key: s for s in self._sent_uploads(key)}
             for each, study in studies.items():
                 if (path := self._spool.rejection(each, note_uid)).exists():
                     continue
