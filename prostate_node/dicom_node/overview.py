@@ -103,7 +103,8 @@ def local_time(timestamp: float) -> datetime:
 
 
 def _first_slice(findings: Any, count: int) -> int:
-    if findings and findings["lesions"] and (shown := findings.get("overlay_t2_slices")):
+    if findings and findings["lesions"]:
+        shown = findings["overlay_t2_slices"]
         return int(shown.index(findings["lesions"][0]["longest_axial"]["t2_slice"])) + 1
     return (count + 1) // 2
 

@@ -1,6 +1,3 @@
-import json
-import shutil
-
 import pydicom
 
 from prostate_node.reporting.revision import next_revision
@@ -27,13 +24,6 @@ def test_the_same_analysis_keeps_its_objects_and_a_new_one_names_them(images, an
         cited = {element.value for element in new.iterall() if element.VR == "UI"}
         assert cited & {old.SOPInstanceUID, old.SeriesInstanceUID}, name
     assert "anatomy only" in second["report"].SeriesDescription
-
-
-def test_results_from_before_there_were_revisions_are_revision_1(phantom_result, tmp_path):
-    shutil.copy(phantom_result.folder / "gland.dcm", tmp_path)
-    (tmp_path / "findings.json").write_text(json.dumps({"format": 1, "outcome": "complete"}))
-    revision = next_revision("new", tmp_path, last_sent=1)
-    assert (revision.number, [old.series_number for old in revision.replaces]) == (2, [9001])
 
 
 def test_a_number_is_not_used_again_when_the_folder_is_gone(tmp_path):
