@@ -114,8 +114,8 @@ class Database:
     def check_folder(self) -> None:
         """With the wrong folder, a worker would find no images and a node would forget its work."""
         mark, expected = self._data_dir / "folder.id", self.folder_id()
-        if not self.is_shared and mark.exists():
-            raise UsageError(f"{self._data_dir} goes with PostgreSQL: set database_url.")
+        if not self.is_shared:
+            _check_not_tied(self._data_dir)
         if self.is_shared and not expected:
             raise UsageError("No node has used this database yet: start `prostate-node serve`.")
         if self.is_shared and not (mark.exists() and mark.read_text() == expected):
@@ -136,12 +136,16 @@ def check_file(data_dir: Path) -> None:
 
 def check_not_lost(data_dir: Path) -> None:
     """Only the node may make the file anew, as only it then rebuilds the contents."""
-    if (data_dir / "folder.id").exists():
-        raise UsageError(f"{data_dir} goes with PostgreSQL: set database_url.")
+    _check_not_tied(data_dir)
     if _is_empty(data_dir / "node.db") and (
         Spool(data_dir).studies() or Spool(data_dir).is_owned()
     ):
         raise UsageError(LOST)
+
+
+def _check_not_tied(data_dir: Path) -> None:
+    if (data_dir / "folder.id").exists():
+        raise UsageError(f"{data_dir} goes with PostgreSQL: set database_url.")
 
 
 def _is_empty(file: Path) -> bool:
