@@ -29,12 +29,8 @@ class Dispatcher:
         filing: threading.Lock,
     ) -> None:
         self._longest_hold_s = max(waits.wait_s(Completeness.LACKING), LEAST_HOLD_S)
-        self._studies, self._jobs, self._in_transit, self._filing = (
-            studies,
-            jobs,
-            in_transit,
-            filing,
-        )
+        self._studies, self._jobs = studies, jobs
+        self._in_transit, self._filing = in_transit, filing
         self._review_at = 0.0
 
     def run(self) -> None:

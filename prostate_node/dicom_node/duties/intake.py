@@ -163,6 +163,8 @@ def _bytes_of(path: Path) -> bytes | None:
 
 
 def _is_of_series(held: bytes, image: Received) -> bool:
+    if held.endswith(image.file[-1]):  # A plain resend needs no second header parsed.
+        return True
     try:
         return describe(image.sender, held).series_uid == image.series_uid
     except Refused:  # It has been damaged on the disk, and can only gain by being replaced.

@@ -75,7 +75,7 @@ class Spool:
 
     def studies(self) -> set[str]:
         """The keys of those that have files."""
-        folders = (*self.root.glob("images/*/"), *self.root.glob("results/*/"))
+        folders = (*self.root.glob("images/*"), *self.root.glob("results/*"))
         return {folder.name for folder in folders if folder.is_dir()}
 
     def image_folder(self, study: str) -> Path:

@@ -78,9 +78,8 @@ class JobHandler:
         if not (headers := without_rejected(received, rejections)):
             if received:
                 return NothingToAnalyse(ALL_REJECTED)
-            return _wait_for(Completeness.LACKING, NO_IMAGES, request) or NothingToAnalyse(
-                NO_IMAGES
-            )
+            waiting = _wait_for(Completeness.LACKING, NO_IMAGES, request)
+            return waiting or NothingToAnalyse(NO_IMAGES)
 
         own, others = split_by_patient(headers, request.patient)
         if not own:
@@ -103,9 +102,9 @@ class JobHandler:
             return self._unchanged(request)
         if is_resend_after_deletion and (ending := _judge_resend(headers, arrival, request)):
             return ending
-        return _wait_for(arrival.completeness, arrival.shortfall, request) or self._analyse(
-            selection, request, reported, started
-        )
+        if waiting := _wait_for(arrival.completeness, arrival.shortfall, request):
+            return waiting
+        return self._analyse(selection, request, reported, started)
 
     def _select_for_patient(
         self, own: list[Header], others: list[Header], request: Request
@@ -132,9 +131,8 @@ class JobHandler:
         result = analyze_study(selection, request.folder, self._models, request.order, started)
         used = list(result.findings.inputs.values()) if result.findings else []
         inputs = fingerprint(selection, used, None if used else result.record["reason"])
-        if reported and reported.matches(
-            inputs
-        ):  # The same pair was chosen, or it is declined again.
+        # The same pair may have been chosen, or the study declined again.
+        if reported and reported.matches(inputs):
             shutil.rmtree(result.folder)
             return self._unchanged(request)
         record, folder = result.record, self._spool.relative(result.folder)
